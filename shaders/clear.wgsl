@@ -1,0 +1,17 @@
+// Zeroes the start of a buffer.
+
+struct Params {
+    groups: u32,
+    quads: u32,
+}
+
+@group(0) @binding(1) var<storage, read_write> out: array<vec4<u32>>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    let at = place.group * THREADS + place.thread;
+    if place.group < params.groups && at < params.quads {
+        out[at] = vec4(0u);
+    }
+}

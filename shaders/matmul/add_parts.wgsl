@@ -1,0 +1,23 @@
+// Finishes a product whose sums were cut: adds `params.k` parts, in order, and runs the epilogue.
+// The parts are f32 matrices in `a`, `params.b_stride` quads apart.
+
+@group(0) @binding(1) var<storage, read> a: array<vec4<f32>>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    let work = work_of(place.group);
+    let row = work.row + place.thread / (TILE_N / 4u) * 4u;
+    let col = work.col + place.thread % (TILE_N / 4u) * 4u;
+    if is_idle(place.group, work) || row >= params.m || col >= params.n {
+        return;
+    }
+    var sums: Block;
+    for (var part = 0u; part < params.k; part++) {
+        let origin = part * params.b_stride + work.matrix * params.a_stride + col / 4u;
+        for (var r = 0u; r < 4u; r++) { // unroll
+            sums[r] += a[origin + min(row + r, params.m - 1u) * params.a_pitch];
+        }
+    }
+    store_block(work, row, col, sums);
+}

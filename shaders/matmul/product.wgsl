@@ -1,0 +1,165 @@
+// What all matmul kernels share: their parameters, the choice of a tile, and the epilogue.
+//
+// A dispatch computes an m×n window of each of some matrices, in TILE_M×TILE_N tiles, and may cut
+// each sum into parts. Offsets (`at`), pitches between rows and strides between matrices count
+// quads: groups of four elements.
+
+struct Params {
+    groups: u32,
+    m: u32,
+    n: u32,
+    k: u32,
+    tiles_m: u32,
+    tiles_n: u32,
+    parts: u32,
+    part_k: u32,
+    a_at: u32,
+    a_pitch: u32,
+    a_stride: u32,
+    b_at: u32,
+    b_pitch: u32,
+    b_stride: u32,
+    // The addends are laid out like the result.
+    out_at: u32,
+    out_pitch: u32,
+    out_stride: u32,
+    part_stride: u32,
+    alpha: f32,
+    addends: u32,
+    weight0: f32,
+    weight1: f32,
+    diagonal: f32,
+    // The window's first row less its first column.
+    diagonal_shift: u32,
+    has_bias: u32,
+    bias_at: u32,
+    relu: u32,
+    // Add what the result already holds: the sums of earlier terms.
+    accumulate: u32,
+    // Compute the lower triangle and mirror it.
+    symmetric: u32,
+    // For bf16 scaled to f16: this dispatch takes the matrices that scaled safely, or the others.
+    if_scaled: u32,
+    if_unscaled: u32,
+    a_scales_at: u32,
+    b_scales_at: u32,
+    b_scales_stride: u32,
+}
+
+@group(0) @binding(3) var<storage, read_write> out: array<OutQuad>;
+@group(0) @binding(4) var<storage, read> addend0: array<OutQuad>;
+@group(0) @binding(5) var<storage, read> addend1: array<OutQuad>;
+@group(0) @binding(6) var<storage, read> bias: array<OutQuad>;
+// See scale_to_f16.wgsl and scale_verdict.wgsl.
+@group(0) @binding(7) var<storage, read> scales: array<vec4<f32>>;
+
+// Tiles are visited down bands of this many rows, so that neighbours share operands in the cache.
+const BAND = 8u;
+
+// One workgroup's share.
+struct Work {
+    matrix: u32,
+    part: u32,
+    row: u32,
+    col: u32,
+    k_start: u32,
+    k_end: u32,
+}
+
+fn work_of(group: u32) -> Work {
+    let tiles = params.tiles_m * params.tiles_n;
+    let tile = group % tiles;
+    let top = tile / (BAND * params.tiles_n) * BAND;
+    let height = min(BAND, params.tiles_m - top);
+    let in_band = tile - top * params.tiles_n;
+    let part = group / tiles % params.parts;
+    return Work(
+        group / tiles / params.parts,
+        part,
+        (top + in_band % height) * TILE_M,
+        in_band / height * TILE_N,
+        min(part * params.part_k, params.k),
+        min((part + 1u) * params.part_k, params.k),
+    );
+}
+
+fn is_idle(group: u32, work: Work) -> bool {
+    if group >= params.groups || (params.symmetric != 0u && work.col >= work.row + TILE_M) {
+        return true;
+    }
+    if params.if_scaled + params.if_unscaled == 0u {
+        return false;
+    }
+    return (scales[work.matrix].x == 0.0) != (params.if_scaled != 0u);
+}
+
+// Four rows of four sums.
+alias Block = array<vec4<f32>, 4>;
+
+// Finishes and stores the block at `row` and `col` of the window, both multiples of four.
+fn store_block(work: Work, row: u32, col: u32, sums: Block) {
+    if row >= params.m || col >= params.n || (params.symmetric != 0u && col > row) {
+        return;
+    }
+    var block = sums;
+    if params.if_scaled != 0u {
+        block = unscaled(work.matrix, row, col, block);
+    }
+    let origin = params.out_at + work.matrix * params.out_stride + work.part * params.part_stride;
+    for (var r = 0u; r < 4u; r++) { // unroll
+        let at = origin + min(row + r, params.m - 1u) * params.out_pitch + col / 4u;
+        block[r] = finished(block[r], at, row + r, col);
+    }
+    if params.symmetric != 0u {
+        let mirror = Block(
+            vec4(block[0].x, block[1].x, block[2].x, block[3].x),
+            vec4(block[0].y, block[1].y, block[2].y, block[3].y),
+            vec4(block[0].z, block[1].z, block[2].z, block[3].z),
+            vec4(block[0].w, block[1].w, block[2].w, block[3].w),
+        );
+        for (var r = 0u; r < 4u; r++) { // unroll
+            if row == col {
+                block[r] = select(mirror[r], block[r], four_before(0u, r + 1u));
+            } else {
+                out[origin + (col + r) * params.out_pitch + row / 4u] = out_narrow(mirror[r]);
+            }
+        }
+    }
+    for (var r = 0u; r < 4u; r++) { // unroll
+        if row + r < params.m {
+            out[origin + (row + r) * params.out_pitch + col / 4u] = out_narrow(block[r]);
+        }
+    }
+}
+
+fn unscaled(matrix: u32, row: u32, col: u32, sums: Block) -> Block {
+    let rows = params.a_scales_at + matrix * params.m;
+    let cols = params.b_scales_at + matrix * params.b_scales_stride;
+    let at = cols + min(col + vec4(0u, 1u, 2u, 3u), vec4(params.n - 1u));
+    let across = vec4(scales[at.x].x, scales[at.y].x, scales[at.z].x, scales[at.w].x);
+    var block: Block;
+    for (var r = 0u; r < 4u; r++) { // unroll
+        block[r] = sums[r] * (across * scales[rows + min(row + r, params.m - 1u)].x);
+    }
+    return block;
+}
+
+fn finished(sums: vec4<f32>, at: u32, row: u32, col: u32) -> vec4<f32> {
+    let on_diagonal = col + vec4(0u, 1u, 2u, 3u) == vec4(row + params.diagonal_shift);
+    var values = params.alpha * sums + select(vec4(0.0), vec4(params.diagonal), on_diagonal);
+    if params.accumulate != 0u {
+        values += out_widen(out[at]);
+    }
+    if params.addends > 0u {
+        values += params.weight0 * out_widen(addend0[at]);
+    }
+    if params.addends > 1u {
+        values += params.weight1 * out_widen(addend1[at]);
+    }
+    if params.has_bias != 0u {
+        values += out_widen(bias[params.bias_at + col / 4u]);
+    }
+    // On the bits, so that a NaN survives fast math.
+    let negative = bitcast<vec4<u32>>(values) - 0x80000000u <= vec4(0x7f800000u);
+    return select(values, vec4(0.0), negative & vec4(params.relu != 0u));
+}

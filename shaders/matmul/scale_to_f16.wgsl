@@ -1,0 +1,136 @@
+// Converts a bf16 operand to f16 for the matrix units. Each line is multiplied by the power of two
+// that puts its largest value in [2^14, 2^15), which is exact for all that stay above 2^-14.
+//
+// For each line, `scales` gets the factor that undoes this, the number of values that fell below
+// 2^-14 ("lost"), and the number below 2^4 ("weak"). scale_verdict.wgsl judges by those.
+//
+// SHARERS threads share a line if K_MAJOR, and otherwise a quad of four lines.
+
+struct Params {
+    groups: u32,
+    groups_per_matrix: u32,
+    lines: u32,
+    k: u32,
+    in_at: u32,
+    in_pitch: u32,
+    in_stride: u32,
+    out_pitch: u32,
+    out_stride: u32,
+    scales_at: u32,
+}
+
+@group(0) @binding(1) var<storage, read> source: array<InQuad>;
+@group(0) @binding(2) var<storage, read_write> out: array<OutQuad>;
+@group(0) @binding(3) var<storage, read_write> scales: array<vec4<f32>>;
+
+const OWNERS = THREADS / SHARERS;
+// Keeps the product of two factors well inside the range of f32.
+const EXPONENT_REACH = 48u;
+// A count of lost values that no line can make up for.
+const HOPELESS = 1e9;
+
+var<workgroup> partial: array<vec4<u32>, THREADS>;
+
+// The maximum, or else the sum, over the threads and lanes that share a line.
+fn over_line(thread: u32, sharer: u32, own: vec4<u32>, maximum: bool) -> vec4<u32> {
+    var total = own;
+    if K_MAJOR {
+        let largest = max(max(own.x, own.y), max(own.z, own.w));
+        total = vec4(select(own.x + own.y + own.z + own.w, largest, maximum));
+    }
+    let spacing = select(OWNERS, 1u, K_MAJOR);
+    partial[thread] = total;
+    for (var reach = SHARERS / 2u; reach > 0u; reach /= 2u) {
+        workgroupBarrier();
+        if sharer < reach {
+            let other = partial[thread + reach * spacing];
+            total = select(total + other, max(total, other), maximum);
+            partial[thread] = total;
+        }
+    }
+    workgroupBarrier();
+    total = partial[thread - sharer * spacing];
+    workgroupBarrier();
+    return total;
+}
+
+// A unit is a quad along a k-major line, and otherwise one term of four lines.
+fn offset_of(pitch: u32, owned: u32, unit: u32) -> u32 {
+    return select(unit * pitch + owned, owned * pitch + unit, K_MAJOR);
+}
+
+fn is_inside(unit: u32) -> vec4<bool> {
+    return select(vec4(unit < params.k), four_before(4u * unit, params.k), K_MAJOR);
+}
+
+fn magnitudes(values: vec4<f32>) -> vec4<u32> {
+    return bitcast<vec4<u32>>(values) & vec4(0x7fffffffu);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    if place.group >= params.groups {
+        return;
+    }
+    let matrix = place.group / params.groups_per_matrix;
+    let sharer = select(place.thread / OWNERS, place.thread % SHARERS, K_MAJOR);
+    let owner = select(place.thread % OWNERS, place.thread / SHARERS, K_MAJOR);
+    let owned = place.group % params.groups_per_matrix * OWNERS + owner;
+    let lines_each = select(4u, 1u, K_MAJOR);
+    let units = select(params.k, (params.k + 3u) / 4u, K_MAJOR);
+    let end = select(0u, units, owned * lines_each < params.lines);
+    let origin = params.in_at + matrix * params.in_stride;
+
+    var largest = vec4(0u);
+    for (var first = sharer; first < end; first += 4u * SHARERS) {
+        for (var ahead = 0u; ahead < 4u; ahead++) { // unroll
+            let unit = min(first + ahead * SHARERS, end - 1u);
+            let values = in_widen(source[origin + offset_of(params.in_pitch, owned, unit)]);
+            largest = max(largest, select(vec4(0u), magnitudes(values), is_inside(unit)));
+        }
+    }
+    largest = over_line(place.thread, sharer, largest, true);
+    let exponent = clamp(largest >> vec4(23u), vec4(127u - EXPONENT_REACH), vec4(127u + EXPONENT_REACH));
+    let factor = bitcast<vec4<f32>>((2u * 127u + 14u - exponent) << vec4(23u));
+    let least_kept = (exponent - 28u) << vec4(23u);
+    let least_strong = (exponent - 10u) << vec4(23u);
+
+    var lost = vec4(0u);
+    var weak = vec4(0u);
+    for (var first = sharer; first < end; first += 4u * SHARERS) {
+        var quads: array<InQuad, 4>;
+        for (var ahead = 0u; ahead < 4u; ahead++) { // unroll
+            let unit = min(first + ahead * SHARERS, end - 1u);
+            quads[ahead] = source[origin + offset_of(params.in_pitch, owned, unit)];
+        }
+        for (var ahead = 0u; ahead < 4u; ahead++) { // unroll
+            let unit = first + ahead * SHARERS;
+            if unit < end {
+                let values = in_widen(quads[ahead]);
+                let sizes = magnitudes(values);
+                lost += vec4<u32>(is_inside(unit) & (sizes > vec4(0u)) & (sizes < least_kept));
+                weak += vec4<u32>(is_inside(unit) & (sizes < least_strong));
+                // Eight significant bits fit an f16, so the fast conversion has nothing to round.
+                let scaled = values * factor;
+                let at = matrix * params.out_stride + offset_of(params.out_pitch, owned, unit);
+                out[at] = vec2(pack2x16float(scaled.xy), pack2x16float(scaled.zw));
+            }
+        }
+    }
+    lost = over_line(place.thread, sharer, lost, false);
+    weak = over_line(place.thread, sharer, weak, false);
+
+    let inverse = bitcast<vec4<f32>>((exponent - 14u) << vec4(23u));
+    for (var lane = 0u; lane < 4u; lane++) { // unroll
+        let line = owned * lines_each + lane;
+        if sharer == 0u && lane < lines_each && line < params.lines {
+            // Infinities and NaNs are beyond reach too. A line of zeros harms nothing.
+            let too_large = largest[lane] >> 23u > exponent[lane];
+            let losses = select(f32(lost[lane]), HOPELESS, too_large);
+            let weaklings = select(f32(weak[lane]), 0.0, largest[lane] == 0u);
+            let at = params.scales_at + matrix * params.lines + line;
+            scales[at] = vec4(inverse[lane], losses, weaklings, 0.0);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+// Matmul on the vector units. A workgroup stages TILE_K terms of its tile's lines at a time, and
+// each thread keeps DOWN × ACROSS blocks of 4×4 sums in registers.
+//
+// A thread's blocks are spread over the tile, so that neighbouring threads read neighbouring
+// quads of workgroup memory and write neighbouring quads of the result.
+
+const STAGE_K_MAJOR = false;
+const THREADS_M = TILE_M / (4u * DOWN);
+const THREADS_N = TILE_N / (4u * ACROSS);
+// An odd pitch spreads the stores of a turned patch over the banks.
+const PITCH = (TILE_M + TILE_N) / 4u + 1u;
+
+// For each term, A's lines and then B's.
+var<workgroup> staged: array<vec4<f32>, TILE_K * PITCH>;
+
+fn stage_patch(line: u32, k: u32, values: Patch) {
+    for (var r = 0u; r < 4u; r++) { // unroll
+        staged[(k + r) * PITCH + line / 4u] = values[r];
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    let work = work_of(place.group);
+    if is_idle(place.group, work) {
+        return;
+    }
+    let y = place.thread / THREADS_N;
+    let x = place.thread % THREADS_N;
+
+    var sums: Sums;
+    var fetched = fetch_step(work, place.thread, work.k_start);
+    for (var k = work.k_start; k < work.k_end; k += TILE_K) {
+        stage_step(work, place.thread, k, fetched);
+        workgroupBarrier();
+        fetched = fetch_step(work, place.thread, k + TILE_K);
+
+        for (var first = 0u; first < TILE_K; first += UNROLL) {
+            for (var term = 0u; term < UNROLL; term++) { // unroll
+                let at = (first + term) * PITCH;
+                var right: array<vec4<f32>, ACROSS>;
+                for (var j = 0u; j < ACROSS; j++) { // unroll
+                    right[j] = staged[at + TILE_M / 4u + j * THREADS_N + x];
+                }
+                for (var i = 0u; i < DOWN; i++) { // unroll
+                    let left = staged[at + i * THREADS_M + y];
+                    for (var j = 0u; j < ACROSS; j++) { // unroll
+                        for (var r = 0u; r < 4u; r++) { // unroll
+                            sums[i * ACROSS + j][r] += left[r] * right[j];
+                        }
+                    }
+                }
+            }
+        }
+        workgroupBarrier();
+    }
+
+    for (var block = 0u; block < DOWN * ACROSS; block++) {
+        let row = work.row + 4u * (block / ACROSS * THREADS_M + y);
+        let col = work.col + 4u * (block % ACROSS * THREADS_N + x);
+        store_block(work, row, col, pick(sums, block));
+    }
+}

@@ -1,0 +1,141 @@
+// Divides each matrix by its Frobenius norm, in two dispatches. In the first, each workgroup sums
+// the squares of a share. In the second, it adds the shares' sums and scales its own.
+//
+// Squares of f32 values leave the range of f32, so as in Blue's algorithm they are kept in three
+// sums: of the small values scaled up, of the middling ones, and of the large ones scaled down.
+
+struct Params {
+    groups: u32,
+    second_pass: u32,
+    // Of the window of each matrix that this dispatch covers.
+    rows: u32,
+    cols: u32,
+    shares: u32,
+    quads_per_share: u32,
+    // Among all of a matrix's shares, in all of its windows.
+    first_share: u32,
+    all_shares: u32,
+    in_at: u32,
+    in_pitch: u32,
+    in_stride: u32,
+    out_at: u32,
+    out_pitch: u32,
+    out_stride: u32,
+    norms_at: u32,
+    epsilon: f32,
+}
+
+@group(0) @binding(1) var<storage, read> source: array<InQuad>;
+@group(0) @binding(2) var<storage, read_write> out: array<OutQuad>;
+@group(0) @binding(3) var<storage, read_write> norms: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read_write> share_sums: array<vec4<f32>>;
+
+// The bits of 2^-40 and 2^40. A NaN counts as large.
+const SMALL_BELOW = 0x2b800000u;
+const LARGE_FROM = 0x53800000u;
+// In powers of two.
+const SHIFT = 86u;
+
+var<workgroup> partial: array<vec3<f32>, THREADS>;
+
+fn power_of_two(biased: u32) -> f32 {
+    return bitcast<f32>(biased << 23u);
+}
+
+fn squares_of(value: f32) -> vec3<f32> {
+    let size = bitcast<u32>(value) & 0x7fffffffu;
+    let small = size < SMALL_BELOW;
+    let large = size >= LARGE_FROM;
+    let scaled = value * power_of_two(select(select(127u, 127u + SHIFT, small), 127u - SHIFT, large));
+    return select(vec3(0.0), vec3(scaled * scaled), vec3(small, !small && !large, large));
+}
+
+fn workgroup_sum(thread: u32, own: vec3<f32>) -> vec3<f32> {
+    partial[thread] = own;
+    for (var reach = THREADS / 2u; reach > 0u; reach /= 2u) {
+        workgroupBarrier();
+        if thread < reach {
+            partial[thread] += partial[thread + reach];
+        }
+    }
+    workgroupBarrier();
+    return partial[0];
+}
+
+// The norm is `root / factor`, where `factor` is a power of two.
+struct Norm {
+    root: f32,
+    factor: f32,
+}
+
+fn norm_of(sums: vec3<f32>) -> Norm {
+    let down = power_of_two(127u - SHIFT);
+    let roots = sqrt(sums);
+    let present = bitcast<vec3<u32>>(sums) != vec3(0u);
+    if present.z {
+        return Norm(hypotenuse(roots.z, roots.y * down), down);
+    }
+    if present.y {
+        return Norm(hypotenuse(roots.y, roots.x * down), 1.0);
+    }
+    return Norm(roots.x, power_of_two(127u + SHIFT));
+}
+
+fn hypotenuse(main_side: f32, other: f32) -> f32 {
+    let ratio = other / main_side;
+    return select(main_side * sqrt(1.0 + ratio * ratio), main_side, is_special(main_side));
+}
+
+fn is_special(value: f32) -> bool {
+    return (bitcast<u32>(value) & 0x7f800000u) == 0x7f800000u;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    if place.group >= params.groups {
+        return;
+    }
+    let matrix = place.group / params.shares;
+    let share = place.group % params.shares;
+    let across = (params.cols + 3u) / 4u;
+    let start = share * params.quads_per_share + place.thread;
+    let end = min((share + 1u) * params.quads_per_share, params.rows * across);
+    let origin = params.in_at + matrix * params.in_stride;
+    let own_share = params.first_share + share;
+
+    var sums = vec3(0.0);
+    if params.second_pass == 0u {
+        for (var quad = start; quad < end; quad += THREADS) {
+            let stored = in_widen(source[origin + quad / across * params.in_pitch + quad % across]);
+            let values = select(vec4(0.0), stored, four_before(quad % across * 4u, params.cols));
+            sums += squares_of(values.x) + squares_of(values.y) + squares_of(values.z) + squares_of(values.w);
+        }
+    } else {
+        for (var other = place.thread; other < params.all_shares; other += THREADS) {
+            sums += share_sums[matrix * params.all_shares + other].xyz;
+        }
+    }
+    sums = workgroup_sum(place.thread, sums);
+    if params.second_pass == 0u {
+        if place.thread == 0u {
+            share_sums[matrix * params.all_shares + own_share] = vec4(sums, 0.0);
+        }
+        return;
+    }
+
+    var norm = norm_of(sums);
+    let whole = norm.root * (1.0 / norm.factor);
+    if own_share == 0u && place.thread == 0u {
+        norms[params.norms_at + matrix] = vec4(whole);
+    }
+    if !is_special(whole) && whole < params.epsilon {
+        norm = Norm(params.epsilon, 1.0);
+    }
+    let inverse = 1.0 / norm.root;
+    let out_origin = params.out_at + matrix * params.out_stride;
+    for (var quad = start; quad < end; quad += THREADS) {
+        let values = in_widen(source[origin + quad / across * params.in_pitch + quad % across]);
+        out[out_origin + quad / across * params.out_pitch + quad % across] = out_narrow(values * norm.factor * inverse);
+    }
+}

@@ -1,0 +1,54 @@
+// The matrix units' peak. A workgroup takes one row of COLS elements as SIDE×SIDE fragments, and
+// adds a product that is all ones to each, `params.rounds` times, CHAINS fragments at a time.
+
+enable wgpu_cooperative_matrix;
+
+struct Params {
+    groups: u32,
+    rounds: u32,
+    // 1, which the compiler must not know.
+    factor: f32,
+}
+
+@group(0) @binding(1) var<storage, read> source: array<f32>;
+@group(0) @binding(2) var<storage, read_write> out: array<f32>;
+
+const AREA = SIDE * SIDE;
+
+var<workgroup> factors: array<InScalar, 2u * AREA>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    if place.group >= params.groups {
+        return;
+    }
+    for (var at = place.thread; at < AREA; at += THREADS) {
+        factors[at] = InScalar(params.factor);
+        factors[AREA + at] = InScalar(params.factor / f32(SIDE));
+    }
+    workgroupBarrier();
+    let stride = SIDE;
+    let left = coopLoadT<MatrixA>(&factors[0], stride);
+    let right = coopLoad<MatrixB>(&factors[AREA], stride);
+
+    for (var first = place.subgroup * CHAINS * AREA; first < COLS; first += place.subgroups * CHAINS * AREA) {
+        var sums: array<MatrixC, CHAINS>;
+        for (var i = 0u; i < CHAINS; i++) { // unroll
+            let at = place.group * COLS + first + i * AREA;
+            sums[i] = coopLoadT<MatrixC>(&source[at], stride);
+        }
+        for (var done = 0u; done < params.rounds; done += 2u) {
+            for (var extra = 0u; extra < 2u; extra++) { // unroll
+                for (var i = 0u; i < CHAINS; i++) { // unroll
+                    sums[i] = coopMultiplyAdd(left, right, sums[i]);
+                }
+            }
+        }
+        for (var i = 0u; i < CHAINS; i++) { // unroll
+            let fragment = sums[i];
+            let at = place.group * COLS + first + i * AREA;
+            coopStoreT(fragment, &out[at], stride);
+        }
+    }
+}

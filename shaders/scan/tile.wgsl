@@ -1,0 +1,195 @@
+// Scans one tile of some lines. ALONG threads lie along each line, and the rest across lines.
+//
+// A thread scans RUNS runs of WIDTH consecutive elements in registers. Sklansky's network then
+// scans the runs' totals, in DEPTH levels: at level d, the upper half of each group of 2^(d+1)
+// takes the last total of its lower half. Levels within a subgroup are shuffles; the others go
+// through workgroup memory.
+//
+// If the lines are contiguous, a run is one unit of memory, and a thread's runs lie ALONG apart so
+// that neighbouring threads touch neighbouring units. If STRIDED, a unit holds one element of each
+// of four lines; a thread loads four steps, and its four runs belong to those four lines.
+
+struct Params {
+    groups: u32,
+    // Lines, or quads of lines if STRIDED: the first in the buffer, and how many.
+    first_line: u32,
+    lines: u32,
+    // Elements of each line in this buffer, and the index of the first in the whole line.
+    length: u32,
+    first_index: u32,
+    // Units between lines, or between steps if STRIDED.
+    pitch: u32,
+    // Each workgroup takes one segment of its lines.
+    segments: u32,
+    segment_length: u32,
+    // Among all of a line's segments, in all of its buffers.
+    first_segment: u32,
+    all_segments: u32,
+    only_total: u32,
+    // Predecessors that a single pass reduces itself without asking. Only tests want any.
+    ignored: u32,
+}
+
+const ACROSS = THREADS / ALONG;
+// Runs of one line in a tile.
+const LINE_RUNS = select(ALONG * RUNS, ALONG, STRIDED);
+const TILE = LINE_RUNS * WIDTH;
+
+// One slot for each run, with a gap after every 32 so that strided accesses use all the banks.
+var<workgroup> slots: array<State, THREADS * RUNS + THREADS * RUNS / 32u>;
+
+fn spaced(slot: u32) -> u32 {
+    return slot + slot / 32u;
+}
+
+struct Seat {
+    thread: u32,
+    x: u32,
+    y: u32,
+    // Of a subgroup.
+    width: u32,
+    // Counted from `params.first_line`. Seats beyond the last line repeat it and store nothing.
+    line: u32,
+    has_line: bool,
+    origin: u32,
+}
+
+fn seat_of(place: Place, line_group: u32) -> Seat {
+    let x = select(place.thread % ALONG, place.thread / ACROSS, STRIDED);
+    let y = select(place.thread / ALONG, place.thread % ACROSS, STRIDED);
+    let line = min(line_group * ACROSS + y, params.lines - 1u);
+    let in_buffer = params.first_line + line;
+    var origin = in_buffer * params.pitch;
+    if STRIDED {
+        origin = in_buffer / params.pitch * params.pitch * params.length + in_buffer % params.pitch;
+    }
+    return Seat(place.thread, x, y, place.width, line, line_group * ACROSS + y < params.lines, origin);
+}
+
+// Where in its line a run starts, counted in runs from the start of the tile.
+fn run_position(seat: Seat, run: u32) -> u32 {
+    return select(run * ALONG + seat.x, seat.x, STRIDED);
+}
+
+// The first element of a thread's unit, for a tile at `start`.
+fn unit_position(seat: Seat, start: u32, unit: u32) -> u32 {
+    return start + select(run_position(seat, unit) * WIDTH, seat.x * WIDTH + unit, STRIDED);
+}
+
+fn unit_address(seat: Seat, position: u32) -> u32 {
+    return seat.origin + select(position / WIDTH, position * params.pitch, STRIDED);
+}
+
+alias PerRun = array<State, RUNS>;
+
+struct Scanned {
+    // Everything in the tile before each run, and all of the tile, for the run's line.
+    before: PerRun,
+    totals: PerRun,
+}
+
+fn network(seat: Seat, own: PerRun) -> Scanned {
+    // Threads whose totals are scanned by shuffles.
+    let team = min(seat.width, ALONG);
+    let lane = seat.thread % seat.width;
+    var upto = own;
+    var scanned: Scanned;
+    for (var level = 0u; level < DEPTH; level++) { // unroll
+        if 1u << level < team {
+            for (var run = 0u; run < RUNS; run++) { // unroll
+                let lower = from_words(from_lane(to_words(upto[run]), max(lane >> level << level, 1u) - 1u));
+                upto[run] = select(upto[run], combine(lower, upto[run]), (lane >> level) % 2u == 1u);
+            }
+        }
+    }
+    for (var run = 0u; run < RUNS; run++) { // unroll
+        let previous = from_words(from_lane(to_words(upto[run]), max(lane, 1u) - 1u));
+        scanned.before[run] = select(previous, identity(), seat.x % team == 0u);
+        if seat.x % team == team - 1u {
+            slots[spaced(((seat.y * RUNS + run) * ALONG + seat.x) / team)] = upto[run];
+        }
+    }
+    workgroupBarrier();
+
+    let line_slots = LINE_RUNS / team;
+    for (var level = 0u; level < DEPTH; level++) { // unroll
+        if 1u << level < line_slots {
+            for (var turn = 0u; turn < TURNS; turn++) { // unroll
+                let pair = turn * THREADS + seat.thread;
+                if 2u * pair * team < THREADS * RUNS {
+                    let upper = (2u * (pair >> level) + 1u) << level;
+                    let slot = spaced(upper + pair % (1u << level));
+                    slots[slot] = combine(slots[spaced(upper - 1u)], slots[slot]);
+                }
+            }
+            workgroupBarrier();
+        }
+    }
+
+    for (var run = 0u; run < RUNS; run++) { // unroll
+        let slot = ((seat.y * RUNS + run) * ALONG + seat.x) / team;
+        if slot % line_slots > 0u {
+            scanned.before[run] = combine(slots[spaced(slot - 1u)], scanned.before[run]);
+        }
+        scanned.totals[run] = slots[spaced(slot | (line_slots - 1u))];
+    }
+    workgroupBarrier();
+    return scanned;
+}
+
+struct Tile {
+    // Each run scanned by itself.
+    items: array<State, RUNS * WIDTH>,
+    runs: Scanned,
+}
+
+fn scan_tile(seat: Seat, start: u32) -> Tile {
+    var units: array<vec4<f32>, RUNS>;
+    for (var unit = 0u; unit < RUNS; unit++) { // unroll
+        let position = min(unit_position(seat, start, unit), params.length - 1u);
+        units[unit] = load_unit(unit_address(seat, position));
+    }
+    var tile: Tile;
+    var own: PerRun;
+    for (var run = 0u; run < RUNS; run++) { // unroll
+        var so_far = identity();
+        for (var item = 0u; item < WIDTH; item++) { // unroll
+            let position = start + run_position(seat, run) * WIDTH + item;
+            let value = units[select(run, item, STRIDED)][select(item, run, STRIDED)];
+            let next = select(identity(), lift(value, params.first_index + position), position < params.length);
+            so_far = select(combine(so_far, next), next, item == 0u);
+            tile.items[run * WIDTH + item] = so_far;
+        }
+        own[run] = so_far;
+    }
+    tile.runs = network(seat, own);
+    return tile;
+}
+
+// `carry` stands for everything before the tile.
+fn store_tile(seat: Seat, start: u32, tile: Tile, carry: PerRun) {
+    var values: array<vec4<f32>, RUNS>;
+    var indices: array<vec4<u32>, RUNS>;
+    for (var run = 0u; run < RUNS; run++) { // unroll
+        for (var item = 0u; item < WIDTH; item++) { // unroll
+            // The carry comes last, so that a large one is rounded against only once.
+            let state = combine(carry[run], combine(tile.runs.before[run], tile.items[run * WIDTH + item]));
+            values[select(run, item, STRIDED)][select(item, run, STRIDED)] = value_of(state);
+            indices[select(run, item, STRIDED)][select(item, run, STRIDED)] = to_words(state).y;
+        }
+    }
+    for (var unit = 0u; unit < RUNS; unit++) { // unroll
+        let position = unit_position(seat, start, unit);
+        if seat.has_line && position < params.length {
+            store_unit(unit_address(seat, position), values[unit], indices[unit]);
+        }
+    }
+}
+
+fn for_each_run(state: State) -> PerRun {
+    var states: PerRun;
+    for (var run = 0u; run < RUNS; run++) { // unroll
+        states[run] = state;
+    }
+    return states;
+}

@@ -1,0 +1,64 @@
+//! Files that appear whole or not at all.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// A temporary file beside its destination. Dropping it leaves the destination untouched.
+pub(crate) struct AtomicFile {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        // Renaming onto a link would replace the link and leave its target stale.
+        let path = if path.is_symlink() { path.canonicalize().ok() } else { None }
+            .unwrap_or_else(|| path.to_owned());
+        let existing = path.metadata().ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Err(Error::file(&path, "is not a regular file; name a file to write"));
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let temporary = tempfile::Builder::new()
+            .prefix(".tilemark-")
+            .make_in(folder.unwrap_or(Path::new(".")), |name| File::create_new(name))
+            .map_err(|error| {
+                let cause = error.kind();
+                Error::file(&path, format!("cannot write there ({cause}); choose another folder"))
+            })?;
+        if let Some(existing) = existing {
+            // Best effort: some file systems have no permissions to carry over.
+            let _ = temporary.as_file().set_permissions(existing.permissions());
+        }
+        Ok(Self { temporary, path })
+    }
+
+    /// The file that this will replace, however its path was spelt.
+    #[cfg(feature = "cli")]
+    pub fn destination(&self) -> PathBuf {
+        let temporary = self.temporary.path().canonicalize().unwrap_or_default();
+        temporary.with_file_name(self.path.file_name().unwrap_or_default())
+    }
+
+    /// Runs `write` on the temporary file, and names the destination if it fails.
+    pub fn write(&mut self, write: impl FnOnce(&mut File) -> std::io::Result<()>) -> Result<()> {
+        write(self.temporary.as_file_mut()).map_err(|error| Error::file(&self.path, error))
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        self.write(|file| file.sync_all())?;
+        self.temporary.persist(&self.path).map_err(|error| Error::file(&self.path, error.error))?;
+        Ok(())
+    }
+
+    /// Replaces `path` with `bytes`.
+    pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut file = Self::create(path)?;
+        file.write(|file| std::io::Write::write_all(file, bytes))?;
+        file.commit()
+    }
+}

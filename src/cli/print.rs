@@ -1,0 +1,47 @@
+//! Standard output for results; standard error for everything else.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{Error, Result};
+
+/// A reader that has gone, as `head` does, is no error.
+pub(super) fn result(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::file("standard output".as_ref(), error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn note(text: impl Display) {
+    labelled("note", text);
+}
+
+pub(super) fn error(text: impl Display) {
+    labelled("error", text);
+}
+
+fn labelled(label: &str, text: impl Display) {
+    // If standard error is closed too, there is nowhere left to say so.
+    let _ = writeln!(std::io::stderr(), "{label}: {}", inert(&text.to_string()));
+}
+
+/// Text from files and drivers must not move the cursor or break the line.
+pub(super) fn inert(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// A bar on standard error, drawn only on a terminal.
+pub(super) fn progress() -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{prefix} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}")
+            .expect("the template is valid");
+    let bar = ProgressBar::new(0).with_style(style.progress_chars("=> "));
+    // The bar's own thread would compete with the kernels, so it is redrawn only between cases.
+    bar.with_finish(indicatif::ProgressFinish::AndClear)
+}

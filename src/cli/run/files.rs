@@ -1,0 +1,83 @@
+//! Reads and writes either kind of file, by its ending.
+
+use std::path::{Path, PathBuf};
+
+use crate::atomic_file::AtomicFile;
+use crate::cli::print;
+use crate::tensor::safetensors::{Reader, Writer};
+use crate::tensor::{Array, DType, Loaded, npy};
+use crate::{Error, Result};
+
+pub(super) fn is_safetensors(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("safetensors"))
+}
+
+/// Splits `FILE.safetensors:NAME`, unless a file really has that name.
+pub(super) fn split_name(path: &Path) -> (PathBuf, Option<String>) {
+    match path.to_str().filter(|_| !path.exists()).and_then(|text| text.split_once(".safetensors:"))
+    {
+        Some((stem, name)) => (format!("{stem}.safetensors").into(), Some(name.into())),
+        None => (path.into(), None),
+    }
+}
+
+/// One array: a .npy file, a named tensor, or the only tensor of a file.
+pub(super) fn load(argument: &Path) -> Result<Array> {
+    let (path, name) = split_name(argument);
+    if !is_safetensors(&path) {
+        return Ok(noted(npy::read(&path)?, argument.display()));
+    }
+    let mut reader = Reader::open(&path)?;
+    let name = match (name, &reader.names()[..]) {
+        (Some(name), _) => name,
+        (None, [only]) => only.clone(),
+        _ => {
+            return Err(Error::file(
+                &path,
+                format!("pick one tensor with {}:NAME; {}", path.display(), reader.summary()),
+            ));
+        }
+    };
+    Ok(noted(reader.read(&name)?, argument.display()))
+}
+
+pub(super) fn noted(loaded: Loaded, source: impl std::fmt::Display) -> Array {
+    if let Some(stored) = loaded.converted_from {
+        print::note(format!("{source}: converted from {stored} to f32"));
+    }
+    loaded.array
+}
+
+/// A file to write. It is made before the work, so that a bad path costs no time.
+pub(super) struct Output {
+    path: PathBuf,
+    file: AtomicFile,
+}
+
+impl Output {
+    pub fn create(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.into(), file: AtomicFile::create(path)? })
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.file.destination() == other.file.destination()
+    }
+
+    /// Writes the array, under `name` if the format has names. The caller commits the file.
+    pub fn write(mut self, name: &str, array: &Array) -> Result<AtomicFile> {
+        if is_safetensors(&self.path) {
+            let mut writer =
+                Writer::create(&self.path, &[(name.into(), array.spec().clone())], None)?;
+            writer.write(name, array)?;
+            return writer.into_file();
+        }
+        if array.dtype() == DType::BF16 {
+            print::note(format!(
+                "{}: .npy has no bf16, so the result is written as f32",
+                self.path.display()
+            ));
+        }
+        npy::write_to(&mut self.file, array)?;
+        Ok(self.file)
+    }
+}

@@ -1,0 +1,229 @@
+//! `tilemark run`: the three operations on files.
+
+mod files;
+mod newton_schulz;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+
+use self::files::{Output, load};
+use super::options::{self, find_devices};
+use super::{Ending, print};
+use crate::engine::{Device, KernelChoice, OpenOptions};
+use crate::error::{Result, require};
+use crate::op::{Matmul, MatmulOptions, Op, Scan, ScanOp};
+use crate::tensor::{Array, DType};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    operation: Operation,
+    /// An id from `devices`, part of a name, gpu or auto
+    #[arg(long, global = true, default_value = "auto")]
+    device: String,
+    /// The type to work in: f32, f16 or bf16 [default: the input's]
+    #[arg(long, global = true, value_parser = options::dtype)]
+    dtype: Option<DType>,
+    /// Force a kernel; an unknown name lists the real ones
+    #[arg(long, global = true, value_name = "NAME")]
+    kernel: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Operation {
+    /// Multiply two matrices, or two batches of them
+    #[command(
+        after_help = "Example: tilemark run matmul x.npy weights.npy --transpose-b --relu -o y.npy"
+    )]
+    Matmul(MatmulArguments),
+    /// A running sum, product, log-sum-exp, max or min
+    #[command(
+        after_help = "Example: tilemark run scan x.npy --op max --dim 0 -o y.npy --indices at.npy"
+    )]
+    Scan(ScanArguments),
+    /// Orthogonalise matrices as Muon does
+    #[command(
+        after_help = "Example: tilemark run newton-schulz model.safetensors -o out.safetensors"
+    )]
+    NewtonSchulz(newton_schulz::Arguments),
+}
+
+#[derive(Args)]
+struct MatmulArguments {
+    /// A .npy or .safetensors file; FILE.safetensors:NAME picks one of several tensors
+    a: PathBuf,
+    /// Likewise
+    b: PathBuf,
+    /// A .npy or .safetensors file to write
+    #[arg(short, long)]
+    output: PathBuf,
+    /// Use the transpose of A
+    #[arg(long)]
+    transpose_a: bool,
+    /// Use the transpose of B
+    #[arg(long)]
+    transpose_b: bool,
+    /// A vector that is added to each row
+    #[arg(long, value_name = "FILE")]
+    bias: Option<PathBuf>,
+    /// Turn negative results into zero
+    #[arg(long)]
+    relu: bool,
+}
+
+#[derive(Args)]
+struct ScanArguments {
+    /// A .npy or .safetensors file; FILE.safetensors:NAME picks one of several tensors
+    input: PathBuf,
+    /// A .npy or .safetensors file to write
+    #[arg(short, long)]
+    output: PathBuf,
+    /// sum, prod, logsumexp, max or min
+    #[arg(long, default_value = "sum")]
+    op: ScanOp,
+    /// The dimension to scan along; a negative one counts from the end
+    #[arg(long, default_value_t = -1, allow_negative_numbers = true)]
+    dim: isize,
+    /// For max and min, where to write the indices, as int64
+    #[arg(long, value_name = "FILE")]
+    indices: Option<PathBuf>,
+}
+
+/// The device and the flags that every operation takes.
+struct Runner {
+    device: Device,
+    dtype: Option<DType>,
+    kernel: KernelChoice,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<Ending> {
+    let found = find_devices(&arguments.device)?;
+    require!(
+        found.len() == 1,
+        "`run` uses one device, and '{}' selects {}; name one",
+        arguments.device,
+        found.len()
+    );
+    let device = Device::open_with(&found[0], OpenOptions::default())?;
+    // Users' data may hold anything, so it is the device that is verified.
+    device.self_check()?;
+    let runner = Runner {
+        device,
+        dtype: arguments.dtype,
+        kernel: arguments.kernel.map_or(KernelChoice::Auto, KernelChoice::Named),
+    };
+    match &arguments.operation {
+        Operation::Matmul(arguments) => runner.matmul(arguments),
+        Operation::Scan(arguments) => runner.scan(arguments),
+        Operation::NewtonSchulz(arguments) => runner.newton_schulz(arguments),
+    }?;
+    Ok(Ending::Done)
+}
+
+impl Runner {
+    fn compute(&self, op: &Op, inputs: Vec<Array>) -> Result<Vec<Array>> {
+        // Each host array is freed as soon as the device has it, and each input before the download.
+        let tensors = inputs
+            .into_iter()
+            .map(|array| self.device.upload(&array))
+            .collect::<Result<Vec<_>>>()?;
+        let outputs = self.device.run(op, &tensors.iter().collect::<Vec<_>>(), &self.kernel);
+        drop(tensors);
+        self.device.take_notes().into_iter().for_each(print::note);
+        outputs?.into_iter().map(|tensor| tensor.download()).collect()
+    }
+
+    fn matmul(&self, arguments: &MatmulArguments) -> Result<()> {
+        let MatmulArguments { transpose_a, transpose_b, relu, .. } = *arguments;
+        let output = Output::create(&arguments.output)?;
+        let (a, b) = (load(&arguments.a)?, load(&arguments.b)?);
+        let dtype = self.dtype.unwrap_or_else(|| {
+            if a.dtype() != b.dtype() {
+                print::note(format!(
+                    "A is {} and B is {}, so the product is in f32",
+                    a.dtype(),
+                    b.dtype()
+                ));
+            }
+            if a.dtype() == b.dtype() { a.dtype() } else { DType::F32 }
+        });
+        // As in NumPy, a vector is a row on the left and a column on the right.
+        let vectors = [&a, &b].map(|array| array.shape().len() == 1);
+        let options = MatmulOptions {
+            transpose_a: transpose_a && !vectors[0],
+            transpose_b: transpose_b || vectors[1],
+            relu,
+            ..Default::default()
+        };
+        let matrix = |array: Array| {
+            if let [length] = *array.shape() { array.reshape(&[1, length]) } else { Ok(array) }
+        };
+        let mut inputs = vec![
+            converted(matrix(a)?, dtype, &arguments.a)?,
+            converted(matrix(b)?, dtype, &arguments.b)?,
+        ];
+        let matmul = Matmul {
+            bias: arguments.bias.is_some(),
+            ..Matmul::of(inputs[0].spec(), inputs[1].spec(), options)?
+        };
+        if let Some(path) = &arguments.bias {
+            let (bias, n) = (load(path)?, matmul.shape.n);
+            let is_row = bias.spec().elements() == n
+                && bias.shape().last().is_none_or(|&length| length == n);
+            require!(
+                is_row,
+                "the bias has the shape {:?}; it needs {n} values, one for each column of the result",
+                bias.shape()
+            );
+            inputs.push(converted(bias.reshape(&[n])?, dtype, path)?);
+        }
+        let sides = [matmul.shape.m, matmul.shape.n]
+            .into_iter()
+            .zip(vectors)
+            .filter_map(|(side, vector)| (!vector).then_some(side));
+        let shape: Vec<usize> = matmul.shape.batch.iter().copied().chain(sides).collect();
+        let product = self.compute(&Op::Matmul(matmul), inputs)?.remove(0).reshape(&shape)?;
+        output.write("output", &product)?.commit()
+    }
+
+    fn scan(&self, arguments: &ScanArguments) -> Result<()> {
+        require!(
+            arguments.indices.is_none() || arguments.op.has_indices(),
+            "--indices needs --op max or --op min, not {}",
+            arguments.op
+        );
+        let output = Output::create(&arguments.output)?;
+        let indices = arguments.indices.as_deref().map(Output::create).transpose()?;
+        require!(
+            indices.as_ref().is_none_or(|indices| !indices.is_same_as(&output)),
+            "--indices and --output name the same file; use two"
+        );
+        let input = load(&arguments.input)?;
+        let dtype = self.dtype.unwrap_or(input.dtype());
+        let input = converted(input, dtype, &arguments.input)?;
+        let results = self.compute(
+            &Op::Scan(Scan::of(arguments.op, input.spec(), arguments.dim)?),
+            vec![input],
+        )?;
+        // Both are complete before either replaces a file.
+        let values = output.write("output", &results[0])?;
+        indices.map(|file| file.write("indices", &results[1])?.commit()).transpose()?;
+        values.commit()
+    }
+}
+
+/// The array in the working type, with a note if that cannot hold it.
+fn converted(array: Array, dtype: DType, path: &Path) -> Result<Array> {
+    if array.dtype() == dtype {
+        return Ok(array);
+    }
+    let result = array.to_dtype(dtype)?;
+    if result.count(f32::is_infinite) > array.count(f32::is_infinite) {
+        print::note(format!(
+            "{}: some values are beyond the range of {dtype} and became infinite; use --dtype f32",
+            path.display()
+        ));
+    }
+    Ok(result)
+}

@@ -1,0 +1,51 @@
+//! The scan grid as matrices, with a line for each number of rows.
+
+use super::{Table, distinct, units};
+use crate::measure::suites::SCAN_GRID;
+use crate::record::{Row, Status};
+
+pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
+    let mut tables = Vec::new();
+    for (dtype, op) in distinct(rows.iter().filter_map(|row| Some((row.dtype, row.text("op")?)))) {
+        // In each cell the baseline comes first, if there is one.
+        let cell = |height: usize, width: usize| -> Vec<&Row> {
+            let here = |row: &&Row| {
+                row.dtype == dtype
+                    && (row.number("rows"), row.number("cols"))
+                        == (Some(height as u64), Some(width as u64))
+            };
+            rows.iter().copied().filter(here).collect()
+        };
+        let mut add = |title: &str, value: &dyn Fn(&[&Row]) -> Option<String>| {
+            let header: Vec<_> = ["rows \\ cols".to_owned()]
+                .into_iter()
+                .chain(SCAN_GRID.map(|width| width.to_string()))
+                .collect();
+            let mut table = Table::new(&header).numeric(0..header.len());
+            let mut any = false;
+            for height in SCAN_GRID {
+                let texts = SCAN_GRID.map(|width| {
+                    let cell = cell(height, width);
+                    let failed = cell.iter().any(|row| row.status == Status::Failed);
+                    if failed { Some("failed".into()) } else { value(&cell) }
+                });
+                any |= texts.iter().any(Option::is_some);
+                table.push(
+                    [height.to_string()]
+                        .into_iter()
+                        .chain(texts.map(|text| text.unwrap_or_else(|| ".".into()))),
+                );
+            }
+            tables.extend(any.then(|| (format!("{title}: {op} {dtype}"), table)));
+        };
+        add("Speed-up over the fixed layout", &|cell| match cell {
+            [fixed, own] => Some(format!("{:.2}", fixed.median_s? / own.median_s?)),
+            _ => None,
+        });
+        add("Share of copy bandwidth (over 100% means that the data fits a cache)", &|cell| {
+            cell.last()?.ceiling_share.map(units::percent)
+        });
+        add("GB/s", &|cell| cell.last()?.bytes_per_second().map(|rate| units::figure(rate / 1e9)));
+    }
+    tables
+}

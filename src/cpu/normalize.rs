@@ -1,0 +1,75 @@
+//! Division by the Frobenius norm. The squares are summed in f64, whose range holds any of them.
+
+use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
+
+use crate::tensor::Array;
+use crate::tensor::convert::{Floats, FloatsMut};
+
+/// Elements that one thread takes at a time.
+const SHARE: usize = 1 << 15;
+/// Elements that are widened at a time.
+const RUN: usize = 1024;
+
+pub(super) fn run(
+    level: Level,
+    epsilon: f32,
+    input: &Array,
+    output: &mut Array,
+    norms: &mut Array,
+) {
+    let norms: &mut [f32] = bytemuck::cast_slice_mut(norms.bytes_mut());
+    let Some(size @ 1..) = input.spec().elements().checked_div(norms.len()) else {
+        return norms.fill(0.0);
+    };
+    output.floats_mut().par_chunks(size).zip(norms).enumerate().for_each(|(index, (output, norm))| {
+        let share = |at: usize| input.floats().from(index * size + at * SHARE);
+        // Collected before they are added, so that the sum does not depend on the threads.
+        let sums: Vec<f64> = (0..size.div_ceil(SHARE))
+            .into_par_iter()
+            .map(|at| dispatch!(level, _simd => sum_of_squares(share(at), SHARE.min(size - at * SHARE))))
+            .collect();
+        let exact = sums.iter().sum::<f64>().sqrt();
+        *norm = exact as f32;
+        let factor = 1.0 / if exact < f64::from(epsilon) { f64::from(epsilon) } else { exact };
+        output.par_chunks(SHARE).enumerate().for_each(|(at, output)| {
+            dispatch!(level, _simd => scale(share(at), factor, output));
+        });
+    });
+}
+
+#[inline(always)]
+fn sum_of_squares(values: Floats, length: usize) -> f64 {
+    let mut spare = [0.0; RUN];
+    let mut sums = [0.0f64; 16];
+    for start in (0..length).step_by(RUN) {
+        let (groups, rest) =
+            values.from(start).widened(&mut spare[..RUN.min(length - start)]).as_chunks::<16>();
+        for group in groups {
+            for lane in 0..16 {
+                sums[lane] += f64::from(group[lane]) * f64::from(group[lane]);
+            }
+        }
+        sums[0] += rest.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
+    }
+    sums.iter().sum()
+}
+
+#[inline(always)]
+fn scale(values: Floats, factor: f64, mut output: FloatsMut) {
+    let (mut spare, mut scaled) = ([0.0; RUN], [0.0; RUN]);
+    for start in (0..output.len()).step_by(RUN) {
+        let length = RUN.min(output.len() - start);
+        let values = values.from(start).widened(&mut spare[..length]);
+        output.write(
+            start,
+            &mut scaled[..length],
+            #[inline(always)]
+            |scaled| {
+                for (scaled, &value) in scaled.iter_mut().zip(values) {
+                    *scaled = (f64::from(value) * factor) as f32;
+                }
+            },
+        );
+    }
+}

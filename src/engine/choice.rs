@@ -1,0 +1,269 @@
+//! Chooses a kernel for each step: by name, from the tuning cache, or the default.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::device::GpuBackend;
+use super::{Device, class_of, unpoisoned};
+use crate::gpu::kernel::{Choice, MatrixUnit, SUBMISSION_SECONDS, Variant};
+use crate::op::{Matmul, Op, ProductShape, Recipe, Scan, Step};
+use crate::tensor::DType;
+use crate::verify::{Verifier, inputs};
+use crate::{Error, Result, cpu};
+
+/// FLOP/s that any device reaches. Work that is short even at this rate is not calibrated for.
+const SLOWEST_RATE: f64 = 2e9;
+/// No device is this fast, but one that executes nothing seems faster.
+const FASTEST_RATE: f64 = 1e16;
+
+/// Which kernels an operation uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum KernelChoice {
+    /// The best tuned kernel that gives the same bits every time, or else a default for real GPUs.
+    /// A default that relies on matrix units or subgroups first passes a small self-check.
+    #[default]
+    Auto,
+    /// As `Auto`, but a tuned single-pass scan may be taken, whose last bits vary between runs.
+    Fastest,
+    /// A name from [`Device::kernels`], or `default` for the untuned default with no self-check.
+    Named(String),
+}
+
+/// The kernel of each step.
+pub(super) enum Kernels {
+    Cpu(Vec<&'static str>),
+    Gpu(Vec<Choice>),
+}
+
+impl Kernels {
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Cpu(names) => names.iter().map(|&name| name.into()).collect(),
+            Self::Gpu(choices) => choices.iter().map(|choice| choice.variant.name()).collect(),
+        }
+    }
+
+    pub fn matrix_unit(&self, step: usize) -> Option<MatrixUnit> {
+        let Self::Gpu(choices) = self else { return None };
+        let Variant::Matmul(variant) = choices[step].variant else { return None };
+        variant.unit()
+    }
+}
+
+impl Device {
+    /// The names of the kernels that can run `op` here, the default first.
+    pub fn kernels(&self, op: &Op) -> Result<Vec<String>> {
+        let recipe = op.recipe()?;
+        let main_step = recipe.steps().find(|step| !matches!(step, Step::Normalize(_)));
+        Ok(main_step.map(|step| self.names(step)).unwrap_or_default())
+    }
+
+    /// Fails unless the device gets a small product right.
+    pub fn self_check(&self) -> Result<()> {
+        let op = Op::Matmul(Matmul::new(ProductShape::new(5, 6, 7, DType::F32)));
+        self.verified(&op, |recipe| self.choose(recipe, &KernelChoice::Auto))
+    }
+
+    /// The kernels that are worth timing on `step`, the most promising first.
+    pub(crate) fn candidates(&self, step: &Step) -> Vec<String> {
+        match &self.0.gpu {
+            Some(gpu) => Variant::ranked(step, &gpu.limits)
+                .iter()
+                .filter(|variant| variant.is_candidate(step))
+                .map(Variant::name)
+                .collect(),
+            None => cpu::candidates(step).into_iter().map(Into::into).collect(),
+        }
+    }
+
+    fn names(&self, step: &Step) -> Vec<String> {
+        match &self.0.gpu {
+            Some(gpu) => Variant::ranked(step, &gpu.limits).iter().map(Variant::name).collect(),
+            None => cpu::kernels(step).into_iter().map(Into::into).collect(),
+        }
+    }
+
+    pub(super) fn choose(&self, recipe: &Recipe, choice: &KernelChoice) -> Result<Kernels> {
+        let Some(gpu) = &self.0.gpu else {
+            let kernel = |step| Ok(cpu::kernels(step)[self.preferences(step, choice)?.0[0]]);
+            return recipe.steps().map(kernel).collect::<Result<_>>().map(Kernels::Cpu);
+        };
+        // An iteration repeats the same few products many times.
+        let mut known: HashMap<&ProductShape, Choice> = HashMap::new();
+        let mut choices = Vec::new();
+        for step in recipe.steps() {
+            choices.push(match step {
+                Step::Product(product) => match known.get(&product.shape) {
+                    Some(&chosen) => chosen,
+                    None => *known
+                        .entry(&product.shape)
+                        .or_insert(self.choose_on_gpu(gpu, step, choice)?),
+                },
+                _ => self.choose_on_gpu(gpu, step, choice)?,
+            });
+        }
+        Ok(Kernels::Gpu(choices))
+    }
+
+    /// Indices into the step's kernels in order of preference, and how many at the front are
+    /// named or were verified in tuning.
+    fn preferences(&self, step: &Step, choice: &KernelChoice) -> Result<(Vec<usize>, usize)> {
+        let names = self.names(step);
+        let position = |name: &String| names.iter().position(|known| known == name);
+        match choice {
+            KernelChoice::Named(name)
+                if name == "default" || matches!(step, Step::Normalize(_)) =>
+            {
+                Ok((vec![0], 1))
+            }
+            KernelChoice::Named(name) => {
+                position(name).map(|index| (vec![index], 1)).ok_or_else(|| {
+                    Error::Unsupported(format!(
+                        "{} has no kernel '{name}' for this case; it has default, {}",
+                        self.info().id,
+                        names.join(", ")
+                    ))
+                })
+            }
+            _ => {
+                let ranking =
+                    class_of(step).and_then(|class| self.ranking(&class)).unwrap_or_default();
+                let tuned: Vec<_> = ranking.kernels.iter().filter_map(position).collect();
+                let count = tuned.len();
+                let untuned =
+                    (0..names.len()).filter(|&index| !ranking.wrong.contains(&names[index]));
+                // The last resort of all keeps the list from being empty.
+                Ok((tuned.into_iter().chain(untuned).chain([0]).collect(), count))
+            }
+        }
+    }
+
+    fn choose_on_gpu(
+        &self,
+        gpu: &GpuBackend,
+        step: &Step,
+        choice: &KernelChoice,
+    ) -> Result<Choice> {
+        let variants = Variant::ranked(step, &gpu.limits);
+        let (order, proven) = self.preferences(step, choice)?;
+        // After one failed self-check the feature is suspect, and each further try costs a compile.
+        let mut suspect = false;
+        let usable =
+            order.iter().map(|&index| variants[index]).enumerate().find(|&(place, variant)| {
+                if *choice == KernelChoice::Auto && !variant.is_reproducible() {
+                    return false;
+                }
+                if place < proven || !variant.needs_self_check() {
+                    return true;
+                }
+                suspect = suspect || !self.trusts(gpu, step, variant);
+                !suspect
+            });
+        let variant = usable.map_or(variants[0], |(_, variant)| variant);
+        let rate = match step {
+            Step::Product(product) => self.rate(gpu, &product.shape, variant)?,
+            _ => SLOWEST_RATE,
+        };
+        Ok(Choice { variant, rate })
+    }
+
+    /// Whether `variant` gets a small case right that uses the same shader as `step`.
+    fn trusts(&self, gpu: &GpuBackend, step: &Step, variant: Variant) -> bool {
+        let op = match step {
+            Step::Product(product) => {
+                Op::Matmul(Matmul::new(resized(&product.shape, [139, 141, 75])))
+            }
+            Step::Scan { scan, .. } => {
+                let length = scan.extents()[1].next_power_of_two();
+                Op::Scan(Scan::rows(
+                    scan.op,
+                    3,
+                    if length > 4096 { 13_001 } else { length },
+                    scan.dtype,
+                ))
+            }
+            _ => return true,
+        };
+        let key = format!("{} {op:?}", variant.name());
+        if let Some(&known) = unpoisoned(gpu.trusted.lock()).get(&key) {
+            return known;
+        }
+        let outcome =
+            self.verified(&op, |_| Ok(Kernels::Gpu(vec![Choice { variant, rate: SLOWEST_RATE }])));
+        if let Err(error) = &outcome {
+            self.note(format!(
+                "{} failed its self-check on {}, so a plainer kernel is used ({error})",
+                variant.name(),
+                self.info().id
+            ));
+        }
+        unpoisoned(gpu.trusted.lock()).insert(key, outcome.is_ok());
+        outcome.is_ok()
+    }
+
+    fn verified(&self, op: &Op, kernels: impl FnOnce(&Recipe) -> Result<Kernels>) -> Result<()> {
+        let (recipe, arrays) = (op.recipe()?, inputs(op, 0)?);
+        let tensors = arrays.iter().map(|array| self.upload(array)).collect::<Result<Vec<_>>>()?;
+        let kernels = kernels(&recipe)?;
+        let mut prepared = self.bind(recipe, &tensors.iter().collect::<Vec<_>>(), kernels)?;
+        prepared.poison()?;
+        prepared.run()?;
+        Verifier::default().check(op, &arrays, &prepared.download()?).map(drop)
+    }
+
+    /// About how long the default kernel takes for a product.
+    pub(crate) fn expected_seconds(&self, shape: &ProductShape) -> Result<f64> {
+        const CPU_RATE_PER_THREAD: f64 = 5e10;
+        let recipe = Op::Matmul(Matmul::new(shape.clone())).recipe()?;
+        Ok(shape.flops()
+            / match self.choose(&recipe, &KernelChoice::Auto)? {
+                Kernels::Gpu(choices) => choices[0].rate,
+                Kernels::Cpu(_) => CPU_RATE_PER_THREAD * rayon::current_num_threads() as f64,
+            })
+    }
+
+    /// The FLOP/s by which a long product is cut: measured on growing products of zeros.
+    fn rate(&self, gpu: &GpuBackend, shape: &ProductShape, variant: Variant) -> Result<f64> {
+        let Variant::Matmul(matmul) = variant else { return Ok(SLOWEST_RATE) };
+        if kernel_work(shape) <= SLOWEST_RATE * SUBMISSION_SECONDS {
+            return Ok(SLOWEST_RATE);
+        }
+        let variant = Variant::Matmul(matmul.unsplit());
+        let key = format!("{} {:?} {}", variant.name(), resized(shape, [0; 3]), shape.m >= shape.n);
+        if let Some(&rate) = unpoisoned(gpu.rates.lock()).get(&key) {
+            return Ok(rate);
+        }
+        let mut rate = SLOWEST_RATE;
+        for side in [128, 256, 512, 1024, 2048, 4096] {
+            // Keeps the larger side larger, because the skinny shader depends on which it is.
+            let trial = resized(shape, [side - usize::from(shape.m < shape.n), side, side]);
+            let [a, b] = [self.zeros(&trial.a(), None)?, self.zeros(&trial.b(), None)?];
+            let recipe = Op::Matmul(Matmul::new(trial.clone())).recipe()?;
+            let mut prepared = self.bind(
+                recipe,
+                &[&a, &b],
+                Kernels::Gpu(vec![Choice { variant, rate: FASTEST_RATE }]),
+            )?;
+            // The first run may compile the shader or zero the buffers.
+            let seconds = prepared.time(1)?.seconds().min(prepared.time(1)?.seconds());
+            rate = (trial.flops() / seconds).min(FASTEST_RATE);
+            if 8.0 * seconds > SUBMISSION_SECONDS {
+                break;
+            }
+        }
+        unpoisoned(gpu.rates.lock()).insert(key, rate);
+        Ok(rate)
+    }
+}
+
+fn kernel_work(shape: &ProductShape) -> f64 {
+    crate::gpu::kernel::matmul::work([shape.count(), shape.m, shape.n, shape.k])
+}
+
+/// One product with the same type and transposition.
+fn resized(shape: &ProductShape, [m, n, k]: [usize; 3]) -> ProductShape {
+    ProductShape { batch: vec![], m, n, k, shared_b: false, ..*shape }
+}

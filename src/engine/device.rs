@@ -1,0 +1,145 @@
+//! An open device.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::info::gpus;
+use super::tuning::Tuning;
+use super::{DeviceInfo, DeviceKind, devices, select, unpoisoned};
+use crate::gpu::kernel::Limits;
+use crate::gpu::runtime::Gpu;
+use crate::{Error, Result};
+
+/// How a device is opened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// Where tuning is kept; with none, it lasts only as long as the device. The default is
+    /// `TILEMARK_CACHE_DIR`, or else `tilemark` in the user's cache folder.
+    pub tuning_folder: Option<PathBuf>,
+    /// Limits to plan for in place of the device's own. For tests.
+    #[doc(hidden)]
+    pub limits: Option<Limits>,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        let chosen = std::env::var_os("TILEMARK_CACHE_DIR")
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from);
+        Self {
+            tuning_folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("tilemark"))),
+            limits: None,
+        }
+    }
+}
+
+/// A GPU or the CPU. Clones share it, also between threads.
+#[derive(Clone)]
+pub struct Device(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub info: DeviceInfo,
+    /// None for the CPU.
+    pub gpu: Option<GpuBackend>,
+    pub tuning: Mutex<Tuning>,
+    notes: Mutex<Vec<String>>,
+}
+
+pub(super) struct GpuBackend {
+    pub runtime: Gpu,
+    pub limits: Limits,
+    /// FLOP/s, by variant, dtype and transposition.
+    pub rates: Mutex<HashMap<String, f64>>,
+    /// Whether each variant that needed a self-check passed it.
+    pub trusted: Mutex<HashMap<String, bool>>,
+}
+
+impl Device {
+    /// Opens the one device that a [selector](select) names, such as `auto`, `cpu` or `vulkan:0`.
+    pub fn open(selector: &str) -> Result<Self> {
+        match &Self::find(selector)?[..] {
+            [info] => Self::open_with(info, OpenOptions::default()),
+            several => Err(Error::NoDevice(format!(
+                "'{selector}' selects {} devices; name one",
+                several.len()
+            ))),
+        }
+    }
+
+    /// The devices of this machine that a [selector](select) names.
+    pub fn find(selector: &str) -> Result<Vec<DeviceInfo>> {
+        // The CPU stays within reach even if loading a GPU driver would crash.
+        if selector.trim().eq_ignore_ascii_case("cpu") {
+            Ok(vec![DeviceInfo::cpu()])
+        } else {
+            select(selector, &devices())
+        }
+    }
+
+    /// Opens a listed device.
+    pub fn open_with(info: &DeviceInfo, options: OpenOptions) -> Result<Self> {
+        let mut gpu = None;
+        if info.kind != DeviceKind::Cpu {
+            let (_, adapter) = gpus().find(|(listed, _)| listed == info).ok_or_else(|| {
+                Error::NoDevice(format!(
+                    "this machine has no {} ({}); list its devices again",
+                    info.id, info.name
+                ))
+            })?;
+            let limits = options.limits.unwrap_or_else(|| adapter.limits());
+            gpu = Some(GpuBackend {
+                runtime: Gpu::open(adapter)?,
+                limits,
+                rates: Mutex::default(),
+                trusted: Mutex::default(),
+            });
+        }
+        let (tuning, note) = Tuning::load(info, options.tuning_folder.as_deref());
+        let notes = Mutex::new(note.into_iter().collect());
+        Ok(Self(Arc::new(Shared { info: info.clone(), gpu, tuning: Mutex::new(tuning), notes })))
+    }
+
+    /// What the device is.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    /// What the planner knows of a GPU.
+    #[doc(hidden)]
+    pub fn limits(&self) -> Option<&Limits> {
+        self.0.gpu.as_ref().map(|gpu| &gpu.limits)
+    }
+
+    /// What has happened that a user would want to know, such as a failed self-check. Each note
+    /// is returned once.
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut *unpoisoned(self.0.notes.lock()))
+    }
+
+    pub(crate) fn note(&self, note: String) {
+        let mut notes = unpoisoned(self.0.notes.lock());
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    /// Refuses at once what cannot fit. A discrete card's memory cannot be asked for its size, so
+    /// there the allocation itself decides.
+    pub(super) fn require_room(&self, bytes: u64) -> Result<()> {
+        const MORE_THAN_ANY_CARD: u64 = 1 << 40;
+        match self.info().kind {
+            DeviceKind::Discrete if bytes < MORE_THAN_ANY_CARD => Ok(()),
+            DeviceKind::Discrete => Err(Error::OutOfMemory { needed: bytes, place: "device" }),
+            _ => crate::tensor::memory::require_free(bytes),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Device({}, {})", self.info().id, self.info().name)
+    }
+}

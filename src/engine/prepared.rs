@@ -1,0 +1,255 @@
+//! An operation bound to its tensors, ready to run any number of times.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::choice::Kernels;
+use super::{Device, KernelChoice, Tensor, unpoisoned};
+use crate::error::{Result, require};
+use crate::gpu::kernel::{self, Layout};
+use crate::gpu::runtime::{Executable, Gpu, Timing};
+use crate::op::{Op, ProbeKind, Recipe, Slot, Step};
+use crate::tensor::{Array, DType};
+use crate::{Error, cpu};
+
+/// An operation with its kernels chosen and compiled, and its outputs allocated.
+///
+/// ```
+/// use tilemark::op::{Op, Scan};
+/// use tilemark::{Array, DType, Device, KernelChoice, ScanOp};
+///
+/// let device = Device::open("auto")?;
+/// let ones = device.upload(&Array::from_f32(&[1, 1000], &[1.0; 1000])?)?;
+/// let op = Op::Scan(Scan::rows(ScanOp::Sum, 1, 1000, DType::F32));
+/// let mut prepared = device.prepare(&op, &[&ones], &KernelChoice::Auto)?;
+/// println!("{} s a run", prepared.time(100)?.seconds() / 100.0);
+/// assert_eq!(prepared.outputs()[0].download()?.to_f32()[999], 1000.0);
+/// # Ok::<(), tilemark::Error>(())
+/// ```
+pub struct Prepared {
+    device: Device,
+    recipe: Recipe,
+    tensors: Vec<Tensor>,
+    kernels: Kernels,
+    /// None on the CPU.
+    executable: Option<Executable>,
+}
+
+impl Device {
+    /// Gets an operation ready to run on `inputs`.
+    pub fn prepare(&self, op: &Op, inputs: &[&Tensor], kernel: &KernelChoice) -> Result<Prepared> {
+        let recipe = op.recipe()?;
+        require!(
+            inputs.len() == recipe.inputs.len(),
+            "this {} takes {} inputs, not {}",
+            op.name(),
+            recipe.inputs.len(),
+            inputs.len()
+        );
+        for (index, (input, &slot)) in inputs.iter().zip(&recipe.inputs).enumerate() {
+            require!(
+                Arc::ptr_eq(&input.device.0, &self.0),
+                "input {index} is on another device; download it and upload it to this one"
+            );
+            require!(
+                *input.spec() == recipe.tensors[slot],
+                "input {index} of this {} must be {}, not {}",
+                op.name(),
+                recipe.tensors[slot],
+                input.spec()
+            );
+        }
+        let total =
+            recipe.tensors.iter().fold(0u64, |total, spec| total.saturating_add(spec.bytes()));
+        self.require_room(total - inputs.iter().map(|input| input.spec().bytes()).sum::<u64>())?;
+        let kernels = self.choose(&recipe, kernel)?;
+        self.bind(recipe, inputs, kernels)
+    }
+
+    pub(super) fn bind(
+        &self,
+        recipe: Recipe,
+        inputs: &[&Tensor],
+        kernels: Kernels,
+    ) -> Result<Prepared> {
+        let mut given = vec![None; recipe.tensors.len()];
+        recipe.inputs.iter().zip(inputs).for_each(|(&slot, &input)| given[slot] = Some(input));
+        let allocate = |layouts: &[Layout]| -> Result<Vec<Tensor>> {
+            let tensor = |slot: Slot| {
+                given[slot]
+                    .cloned()
+                    .map_or_else(|| self.zeros(&recipe.tensors[slot], layouts.get(slot)), Ok)
+            };
+            (0..recipe.tensors.len()).map(tensor).collect()
+        };
+        let (Some(gpu), Kernels::Gpu(choices)) = (&self.0.gpu, &kernels) else {
+            return Ok(Prepared {
+                device: self.clone(),
+                tensors: allocate(&[])?,
+                recipe,
+                kernels,
+                executable: None,
+            });
+        };
+        let program = kernel::plan(&recipe, &gpu.limits, choices)?;
+        let for_all = |error| match error {
+            Error::OutOfMemory { place, .. } => {
+                Error::OutOfMemory { needed: program.bytes(), place }
+            }
+            other => other,
+        };
+        let tensors = allocate(&program.layouts).map_err(for_all)?;
+        let buffers =
+            tensors.iter().filter_map(|tensor| Some(tensor.on_gpu()?.1.clone())).collect();
+        let executable = Some(Executable::new(&gpu.runtime, &program, buffers).map_err(for_all)?);
+        Ok(Prepared { device: self.clone(), recipe, tensors, kernels, executable })
+    }
+}
+
+impl Prepared {
+    /// Runs the operation once. On a GPU this returns without waiting.
+    pub fn run(&mut self) -> Result<()> {
+        match self.on_gpu() {
+            Some((gpu, executable)) => executable.launch(gpu),
+            None => self.time(1).map(drop),
+        }
+    }
+
+    /// Runs the operation `repeats` times in a row, waits, and returns the time of them all.
+    pub fn time(&mut self, repeats: usize) -> Result<Timing> {
+        if let (Some(gpu), Some(executable)) = (&self.device.0.gpu, &mut self.executable) {
+            return executable.time(&gpu.runtime, repeats);
+        }
+        // From inside the pool, its threads stay awake between steps.
+        rayon::scope(|_| {
+            let started = Instant::now();
+            (0..repeats).try_for_each(|_| self.run_on_cpu())?;
+            Ok(Timing::wall(started.elapsed().as_secs_f64()))
+        })
+    }
+
+    /// The results, in the order that the operation documents. Each run overwrites them.
+    pub fn outputs(&self) -> Vec<Tensor> {
+        self.recipe.outputs.iter().map(|&slot| self.tensors[slot].clone()).collect()
+    }
+
+    /// Copies all the outputs to the host, and fails if a kernel wrote outside its buffers.
+    pub fn download(&self) -> Result<Vec<Array>> {
+        if let Some((gpu, executable)) = self.on_gpu() {
+            executable.check_guards(gpu)?;
+        }
+        self.outputs().iter().map(Tensor::download).collect()
+    }
+
+    /// Fills the outputs and all temporaries with NaN, so that nothing stale can pass for a result.
+    pub fn poison(&mut self) -> Result<()> {
+        let mut written: Vec<Slot> = self.recipe.steps().flat_map(Step::writes).collect();
+        written.sort_unstable();
+        written.dedup();
+        written.into_iter().try_for_each(|slot| self.tensors[slot].poison())?;
+        self.on_gpu().map_or(Ok(()), |(gpu, executable)| executable.poison_scratch(gpu))
+    }
+
+    /// The most repeats that are worth timing together.
+    pub fn most_repeats(&self) -> usize {
+        self.executable.as_ref().map_or(1 << 20, Executable::most_repeats)
+    }
+
+    /// The names of the kernels, joined by `+` if the steps use several.
+    pub fn kernel(&self) -> String {
+        let names = self.kernels.names().into_iter().zip(self.recipe.steps());
+        joined(
+            names.filter(|(_, step)| !matches!(step, Step::Normalize(_))).map(|(name, _)| name),
+            "+",
+        )
+    }
+
+    /// What did the work in the last run, such as `vector f32`.
+    pub fn arithmetic(&self) -> Result<String> {
+        let fell_back =
+            self.on_gpu().map_or(Ok(false), |(gpu, executable)| executable.fell_back(gpu))?;
+        let describe = |(index, step): (usize, &Step)| {
+            let unit = match step {
+                Step::Probe { probe, .. } => {
+                    if let ProbeKind::Matrix { dtype, .. } = probe.kind {
+                        Some(dtype)
+                    } else {
+                        None
+                    }
+                }
+                Step::Normalize(_) => return None,
+                _ => self.kernels.matrix_unit(index).map(|unit| unit.dtype),
+            };
+            let scaled =
+                matches!(step, Step::Product(product) if product.shape.dtype == DType::BF16);
+            Some(match unit {
+                None => "vector f32".into(),
+                Some(_) if scaled && fell_back => {
+                    "vector f32 where bf16 would not scale to f16".into()
+                }
+                Some(_) if scaled => "matrix f16 with f32 sums, scaled from bf16".into(),
+                Some(dtype) => format!("matrix {dtype} with f32 sums"),
+            })
+        };
+        Ok(joined(self.recipe.steps().enumerate().filter_map(describe), " + "))
+    }
+
+    /// The type that matrix units multiply, if any step runs on them.
+    pub(crate) fn matrix_dtype(&self) -> Option<DType> {
+        (0..self.recipe.steps().count())
+            .find_map(|index| self.kernels.matrix_unit(index))
+            .map(|unit| unit.dtype)
+    }
+
+    fn on_gpu(&self) -> Option<(&Gpu, &Executable)> {
+        Some((&self.device.0.gpu.as_ref()?.runtime, self.executable.as_ref()?))
+    }
+
+    fn run_on_cpu(&self) -> Result<()> {
+        let Kernels::Cpu(names) = &self.kernels else {
+            unreachable!("GPU kernels have an executable")
+        };
+        let chains = &self.recipe.chains;
+        (0..chains.len()).into_par_iter().try_for_each(|chain| {
+            let first: usize = chains[..chain].iter().map(Vec::len).sum();
+            chains[chain].iter().zip(&names[first..]).try_for_each(|(step, name)| {
+                let reads: Vec<_> = step
+                    .reads()
+                    .into_iter()
+                    .map(|slot| (slot, unpoisoned(self.tensors[slot].on_host().read())))
+                    .collect();
+                let mut writes: Vec<_> = step
+                    .writes()
+                    .into_iter()
+                    .map(|slot| unpoisoned(self.tensors[slot].on_host().write()))
+                    .collect();
+                let read = |slot| {
+                    &*reads
+                        .iter()
+                        .find(|(held, _)| *held == slot)
+                        .expect("a step lists what it reads")
+                        .1
+                };
+                cpu::run(
+                    step,
+                    name,
+                    read,
+                    &mut writes.iter_mut().map(|array| &mut **array).collect::<Vec<_>>(),
+                )
+            })
+        })
+    }
+}
+
+/// The distinct texts, in order.
+fn joined(texts: impl Iterator<Item = String>, separator: &str) -> String {
+    let mut distinct = Vec::new();
+    for text in texts {
+        if !distinct.contains(&text) {
+            distinct.push(text);
+        }
+    }
+    distinct.join(separator)
+}

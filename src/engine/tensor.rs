@@ -1,0 +1,106 @@
+//! Tensors that live on a device.
+
+use std::fmt;
+use std::sync::{Arc, RwLock};
+
+use super::{Device, unpoisoned};
+use crate::error::{Result, require};
+use crate::gpu::kernel::Layout;
+use crate::gpu::runtime::{Buffers, Gpu};
+use crate::tensor::{Array, DType, Spec};
+
+/// A tensor in a device's memory. Clones share it.
+#[derive(Clone)]
+pub struct Tensor {
+    pub(super) device: Device,
+    spec: Spec,
+    storage: Storage,
+}
+
+#[derive(Clone)]
+enum Storage {
+    Host(Arc<RwLock<Array>>),
+    Gpu(Buffers),
+}
+
+impl Device {
+    /// Copies an array to the device.
+    pub fn upload(&self, array: &Array) -> Result<Tensor> {
+        require!(
+            array.dtype() != DType::I64,
+            "no operation takes indices; upload f32, f16 or bf16"
+        );
+        let tensor = self.zeros(array.spec(), None)?;
+        match tensor.on_gpu() {
+            Some((gpu, buffers)) => gpu.upload(array, buffers)?,
+            None => unpoisoned(tensor.on_host().write()).bytes_mut().copy_from_slice(array.bytes()),
+        }
+        Ok(tensor)
+    }
+
+    /// A new tensor. On a GPU it has the usual layout unless one is given.
+    pub(super) fn zeros(&self, spec: &Spec, layout: Option<&Layout>) -> Result<Tensor> {
+        self.require_room(spec.bytes())?;
+        let storage = match &self.0.gpu {
+            Some(gpu) => Storage::Gpu(
+                gpu.runtime.allocate(layout.unwrap_or(&Layout::new(spec, &gpu.limits)))?,
+            ),
+            None => Storage::Host(Arc::new(RwLock::new(Array::zeros(&spec.shape, spec.dtype)?))),
+        };
+        Ok(Tensor { device: self.clone(), spec: spec.clone(), storage })
+    }
+}
+
+impl Tensor {
+    /// The shape and the element type.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The length of each dimension, outermost first.
+    pub fn shape(&self) -> &[usize] {
+        &self.spec.shape
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.spec.dtype
+    }
+
+    /// Copies the tensor to the host, once the work that produces it has finished.
+    pub fn download(&self) -> Result<Array> {
+        match self.on_gpu() {
+            Some((gpu, buffers)) => gpu.download(buffers, &self.spec),
+            None => unpoisoned(self.on_host().read()).to_dtype(self.dtype()),
+        }
+    }
+
+    /// Sets every bit: a NaN in each float type, and no valid index.
+    pub(super) fn poison(&self) -> Result<()> {
+        match self.on_gpu() {
+            Some((gpu, buffers)) => gpu.poison(buffers)?,
+            None => unpoisoned(self.on_host().write()).bytes_mut().fill(0xff),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_gpu(&self) -> Option<(&Gpu, &Buffers)> {
+        match (&self.device.0.gpu, &self.storage) {
+            (Some(gpu), Storage::Gpu(buffers)) => Some((&gpu.runtime, buffers)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn on_host(&self) -> &RwLock<Array> {
+        match &self.storage {
+            Storage::Host(array) => array,
+            Storage::Gpu(_) => unreachable!("a tensor is used only on its own device"),
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Tensor({} on {})", self.spec, self.device.info().id)
+    }
+}

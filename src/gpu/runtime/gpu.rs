@@ -1,0 +1,158 @@
+//! An open wgpu device: its pipelines, and its failures turned into errors.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use wgpu::{BufferBindingType, ErrorFilter};
+
+use super::Adapter;
+use crate::gpu::kernel::{Binding, Shader};
+use crate::{Error, Result};
+
+/// A compiled shader.
+#[derive(Clone)]
+pub(super) struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    pub bindings: Vec<Binding>,
+}
+
+/// An open device.
+pub struct Gpu {
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    pipelines: Mutex<HashMap<Shader, Pipeline>>,
+    /// Why the device can no longer be trusted.
+    lost: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    /// Opens an adapter with its full limits.
+    pub fn open(adapter: &Adapter) -> Result<Self> {
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features(),
+            required_limits: adapter.adapter.limits(),
+            // SAFETY: this admits cooperative matrices, whose implementation may have bugs. They
+            // run only our own shaders, at sizes that the device lists.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
+            ..Default::default()
+        };
+        let (device, queue) =
+            without_panic(|| pollster::block_on(adapter.adapter.request_device(&descriptor)))?
+                .map_err(|error| {
+                    Error::Device(format!(
+                        "cannot open {}: {}; try updating its driver",
+                        adapter.info().name,
+                        one_line(error)
+                    ))
+                })?;
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
+        device.set_device_lost_callback(move |_, message| drop(on_loss.set(one_line(message))));
+        device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(one_line(error)))));
+        Ok(Self { device, queue, pipelines: Mutex::default(), lost })
+    }
+
+    /// Runs wgpu calls, which may allocate `bytes`, and returns any failure as an error.
+    pub(super) fn guarded<T>(&self, bytes: u64, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
+            .map(|filter| self.device.push_error_scope(filter));
+        let outcome = without_panic(calls);
+        let errors: Vec<_> =
+            scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        match (self.lost.get(), errors.first()) {
+            (Some(cause), _) => Err(Error::Device(format!("the device was lost: {cause}"))),
+            (None, Some(wgpu::Error::OutOfMemory { .. })) => {
+                Err(Error::OutOfMemory { needed: bytes, place: "device" })
+            }
+            (None, Some(error)) => {
+                Err(Error::Device(format!("the driver refused the work: {}", one_line(error))))
+            }
+            (None, None) => outcome?,
+        }
+    }
+
+    /// Waits for one submission, or for all.
+    pub(super) fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let waited = self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
+        waited
+            .map(drop)
+            .map_err(|error| Error::Device(format!("the device did not finish: {error}")))
+    }
+
+    pub(super) fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
+        let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pipeline) = pipelines.get(shader) {
+            return Ok(pipeline.clone());
+        }
+        let pipeline = self.guarded(0, || Ok(self.compile(shader)))?;
+        pipelines.insert(shader.clone(), pipeline.clone());
+        Ok(pipeline)
+    }
+
+    fn compile(&self, shader: &Shader) -> Pipeline {
+        let label = Some(shader.name());
+        let descriptor = wgpu::ShaderModuleDescriptor {
+            label,
+            source: wgpu::ShaderSource::Wgsl(shader.source().into()),
+        };
+        // SAFETY: only the planner can make a `Shader`. Its shaders bound every loop and clamp or
+        // guard every index by the sizes that it passes, which tests check with guard regions.
+        let module = unsafe {
+            self.device
+                .create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked())
+        };
+
+        let bindings = shader.bindings();
+        let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        };
+        let storage = bindings.iter().map(|binding| {
+            entry(binding.number, BufferBindingType::Storage { read_only: !binding.writable })
+        });
+        let entries: Vec<_> = storage.chain([entry(0, BufferBindingType::Uniform)]).collect();
+        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label,
+            entries: &entries,
+        });
+        let pipeline_layout = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
+        });
+        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&pipeline_layout),
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        });
+        Pipeline { pipeline, layout, bindings }
+    }
+}
+
+/// wgpu panics on some device errors.
+fn without_panic<T>(calls: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(calls)).map_err(|panic| {
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Error::Device(format!(
+            "the driver failed: {}",
+            one_line(message.unwrap_or("no reason given"))
+        ))
+    })
+}
+
+fn one_line(message: impl ToString) -> String {
+    message.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,54 @@
+//! Matmul, Newton-Schulz and scan kernels for any GPU and for the CPU, and benchmarks that count a
+//! time only for a verified result.
+//!
+//! Open a [`Device`], upload [`Array`]s, run operations on the resident [`Tensor`]s, and download
+//! what you need. Nothing is read back in between.
+//!
+//! ```
+//! use tilemark::{Array, Device, ScanOp};
+//!
+//! let device = Device::open("auto")?; // the best GPU, or else the CPU
+//! let a = device.upload(&Array::from_f32(&[2, 2], &[1.0, 2.0, 3.0, 4.0])?)?;
+//! let square = device.matmul(&a, &a)?;
+//! let running = device.scan(&square, ScanOp::Sum, -1)?.values;
+//! assert_eq!(running.download()?.to_f32(), [7.0, 17.0, 15.0, 37.0]);
+//! # Ok::<(), tilemark::Error>(())
+//! ```
+//!
+//! Tensors are f32, f16 or bf16, and sums are always kept in f32. To run one operation many times,
+//! [`Device::prepare`] it. [`measure`] has the benchmarks and [`record`] their file format.
+
+// Each module uses only those above it.
+mod error;
+
+mod atomic_file;
+mod names;
+
+pub mod tensor;
+
+pub mod op;
+
+pub mod verify;
+
+mod cpu;
+#[doc(hidden)]
+pub mod gpu;
+
+mod engine;
+
+pub mod record;
+
+pub mod measure;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
+pub use engine::{
+    Device, DeviceInfo, DeviceKind, Epilogue, KernelChoice, OpenOptions, Orthogonalised, Prepared,
+    Scanned, Tensor, devices, select,
+};
+pub use error::{Error, Result};
+pub use gpu::runtime::Timing;
+pub use op::{Coefficients, MatmulOptions, Method, NewtonSchulzOptions, ScanOp};
+pub use tensor::{Array, DType, Spec};

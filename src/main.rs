@@ -1,0 +1,5 @@
+//! The `tilemark` program.
+
+fn main() -> std::process::ExitCode {
+    tilemark::cli::main()
+}

@@ -1,0 +1,146 @@
+//! Warm-up and sampling, as functions of a clock that tests can replace.
+
+use super::statistics::uncertainty;
+use crate::Result;
+use crate::gpu::runtime::{Clock, Timing};
+
+/// Short kernels are repeated until a sample takes this long, so that latency is a small part.
+pub(super) const SAMPLE_SECONDS: f64 = 0.01;
+/// Fewer samples can agree by chance.
+const LEAST_SAMPLES: usize = 10;
+/// Nor does sampling end before this part of the budget: the first milliseconds can be a burst.
+const LEAST_OF_BUDGET: f64 = 0.25;
+/// Sampling stops once the median is known this well.
+const SETTLED: f64 = 0.005;
+/// The budget gives way to this many samples, unless that would overrun it tenfold.
+const FEWEST_SAMPLES: usize = 3;
+
+/// Why sampling stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stop {
+    Settled,
+    Budget,
+}
+
+#[derive(Debug)]
+pub(super) struct Samples {
+    /// For one execution, all by one clock.
+    pub seconds: Vec<f64>,
+    pub clock: Clock,
+    pub stop: Stop,
+}
+
+/// Runs for at least `seconds` after a first run, and returns the repeats that fill a sample.
+pub(super) fn warm_up(
+    seconds: f64,
+    most_repeats: usize,
+    mut time: impl FnMut(usize) -> Result<Timing>,
+) -> Result<usize> {
+    // The first run also pays for compilation and page faults. If it is very long, it is enough.
+    if time(1)?.wall_seconds > 2.0 + seconds {
+        return Ok(1);
+    }
+    let (mut repeats, mut elapsed) = (1, 0.0);
+    loop {
+        let timing = time(repeats)?;
+        elapsed += timing.wall_seconds;
+        let filling =
+            (repeats as f64 * SAMPLE_SECONDS / timing.seconds().max(1e-9)).ceil() as usize;
+        // Grown tenfold at most, lest one impossibly fast reading start a very long sample.
+        let next = filling.clamp(1, most_repeats.min(10 * repeats));
+        if elapsed >= seconds && next < 2 * repeats {
+            return Ok(next);
+        }
+        repeats = next;
+    }
+}
+
+/// Samples until the noise settles or `budget` seconds have passed.
+pub(super) fn sample(
+    repeats: usize,
+    budget: f64,
+    mut time: impl FnMut(usize) -> Result<Timing>,
+) -> Result<Samples> {
+    let mut timings = Vec::new();
+    loop {
+        timings.push(time(repeats)?);
+        // One implausible timestamp discredits them all.
+        let stamped: Option<Vec<f64>> =
+            timings.iter().map(|timing| timing.device_seconds).collect();
+        let clock = if stamped.is_some() { Clock::Device } else { Clock::Wall };
+        let walls = timings.iter().map(|timing| timing.wall_seconds);
+        let seconds: Vec<f64> = stamped
+            .unwrap_or_else(|| walls.clone().collect())
+            .iter()
+            .map(|all| all / repeats as f64)
+            .collect();
+        if let Some(stop) = stop(&seconds, walls.sum(), budget) {
+            return Ok(Samples { seconds, clock, stop });
+        }
+    }
+}
+
+fn stop(samples: &[f64], elapsed: f64, budget: f64) -> Option<Stop> {
+    if samples.len() >= LEAST_SAMPLES
+        && elapsed >= LEAST_OF_BUDGET * budget
+        && uncertainty(samples) <= SETTLED
+    {
+        return Some(Stop::Settled);
+    }
+    (elapsed >= if samples.len() < FEWEST_SAMPLES { 10.0 * budget } else { budget })
+        .then_some(Stop::Budget)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A device on which execution number `n` of a sample takes `each(n)` seconds.
+    fn fake(each: impl Fn(usize) -> f64) -> impl FnMut(usize) -> Result<Timing> {
+        let mut calls = 0;
+        move |repeats| {
+            calls += 1;
+            let seconds = each(calls) * repeats as f64;
+            Ok(Timing { wall_seconds: seconds + 1e-4, device_seconds: Some(seconds) })
+        }
+    }
+
+    #[test]
+    fn a_short_kernel_is_repeated_to_fill_a_sample_and_a_long_one_is_not() {
+        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.004)).unwrap(), 3);
+        assert!((999..=1001).contains(&warm_up(0.0, 4096, fake(|_| 1e-5)).unwrap()));
+        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.0)).unwrap(), 4096);
+        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.3)).unwrap(), 1);
+    }
+
+    #[test]
+    fn a_steady_series_settles_early_and_a_noisy_one_uses_the_budget() {
+        let steady = sample(10, 1.0, fake(|_| 0.001)).unwrap();
+        assert_eq!(
+            (steady.stop, steady.clock, steady.seconds.len()),
+            (Stop::Settled, Clock::Device, 25)
+        );
+        assert!((steady.seconds[0] - 0.001).abs() < 1e-12);
+        let noisy = sample(10, 1.0, fake(|call| 0.001 * (1 + call % 3) as f64)).unwrap();
+        assert_eq!((noisy.stop, noisy.seconds.len()), (Stop::Budget, 50));
+    }
+
+    #[test]
+    fn a_slow_case_gets_three_samples_and_a_very_slow_one_gets_one() {
+        assert_eq!(sample(1, 1.0, fake(|_| 2.0)).unwrap().seconds.len(), 3);
+        assert_eq!(sample(1, 1.0, fake(|_| 20.0)).unwrap().seconds.len(), 1);
+    }
+
+    #[test]
+    fn one_bad_timestamp_puts_every_sample_on_the_wall_clock() {
+        let mut calls = 0;
+        let samples = sample(1, 1.0, |_| {
+            calls += 1;
+            Ok(Timing { wall_seconds: 0.02, device_seconds: (calls != 4).then_some(0.019) })
+        });
+        let samples = samples.unwrap();
+        assert!(
+            samples.clock == Clock::Wall && samples.seconds.iter().all(|&seconds| seconds == 0.02)
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! Matrix products.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Product, Recipe, Step};
+use crate::error::{Result, require};
+use crate::tensor::{DType, Spec};
+
+/// The sizes of a product of an `m`×`k` and a `k`×`n` matrix, and how the operands are stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProductShape {
+    /// The leading dimensions of A and of the result; empty for one product.
+    pub batch: Vec<usize>,
+    /// Rows of the result.
+    pub m: usize,
+    /// Columns of the result.
+    pub n: usize,
+    /// The length of each sum.
+    pub k: usize,
+    /// A is stored as `k`×`m`.
+    pub transpose_a: bool,
+    /// B is stored as `n`×`k`.
+    pub transpose_b: bool,
+    /// One B serves the whole batch.
+    pub shared_b: bool,
+    /// The type of the operands and of the result.
+    pub dtype: DType,
+}
+
+impl ProductShape {
+    /// One product, with neither operand transposed.
+    pub fn new(m: usize, n: usize, k: usize, dtype: DType) -> Self {
+        Self {
+            batch: vec![],
+            m,
+            n,
+            k,
+            transpose_a: false,
+            transpose_b: false,
+            shared_b: false,
+            dtype,
+        }
+    }
+
+    /// The number of products.
+    pub fn count(&self) -> usize {
+        Spec::new(&self.batch, self.dtype).elements()
+    }
+
+    /// Multiplications and additions.
+    pub fn flops(&self) -> f64 {
+        2.0 * self.count() as f64 * self.m as f64 * self.n as f64 * self.k as f64
+    }
+
+    /// A as stored.
+    pub fn a(&self) -> Spec {
+        self.stored(&self.batch, self.m, self.k, self.transpose_a)
+    }
+
+    /// B as stored.
+    pub fn b(&self) -> Spec {
+        self.stored(if self.shared_b { &[] } else { &self.batch }, self.k, self.n, self.transpose_b)
+    }
+
+    /// The result.
+    pub fn out(&self) -> Spec {
+        self.stored(&self.batch, self.m, self.n, false)
+    }
+
+    fn stored(&self, batch: &[usize], rows: usize, cols: usize, transposed: bool) -> Spec {
+        let matrix = if transposed { [cols, rows] } else { [rows, cols] };
+        Spec::new(&[batch, &matrix].concat(), self.dtype)
+    }
+}
+
+/// Everything about a product that its operands' shapes do not say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MatmulOptions {
+    /// Use the transpose of A.
+    pub transpose_a: bool,
+    /// Use the transpose of B.
+    pub transpose_b: bool,
+    /// The weight of the product.
+    pub alpha: f32,
+    /// Turn negative results into zero.
+    pub relu: bool,
+}
+
+impl Default for MatmulOptions {
+    fn default() -> Self {
+        Self { transpose_a: false, transpose_b: false, alpha: 1.0, relu: false }
+    }
+}
+
+/// `relu(alpha·A·B + beta·C + bias)`. The inputs are A, B, then C unless `beta` is zero, then the
+/// bias if there is one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matmul {
+    /// Sizes, transposition and type.
+    pub shape: ProductShape,
+    /// The weight of the product.
+    pub alpha: f32,
+    /// The weight of C.
+    pub beta: f32,
+    /// Whether a vector of `n` values is added to each row.
+    pub bias: bool,
+    /// Whether negative results become zero.
+    pub relu: bool,
+}
+
+impl Matmul {
+    /// A product with no epilogue.
+    pub fn new(shape: ProductShape) -> Self {
+        Self { shape, alpha: 1.0, beta: 0.0, bias: false, relu: false }
+    }
+
+    /// The product of two tensors. A two-dimensional B is shared by a batch of As.
+    pub fn of(a: &Spec, b: &Spec, options: MatmulOptions) -> Result<Self> {
+        let MatmulOptions { transpose_a, transpose_b, alpha, relu } = options;
+        let (batch, m, k) = matrices("A", a, transpose_a)?;
+        let (b_batch, b_rows, n) = matrices("B", b, transpose_b)?;
+        require!(
+            k == b_rows,
+            "cannot multiply {m}x{k} by {b_rows}x{n}: A's columns must equal B's rows; check the order and the transposes"
+        );
+        require!(
+            b_batch.is_empty() || b_batch == batch,
+            "A has the batch {batch:?} and B has {b_batch:?}; make them equal, or B a single matrix"
+        );
+        require!(
+            a.dtype == b.dtype,
+            "A is {} and B is {}; convert them to one dtype",
+            a.dtype,
+            b.dtype
+        );
+        let shared_b = b_batch != batch;
+        let shape = ProductShape {
+            batch: batch.to_vec(),
+            m,
+            n,
+            k,
+            transpose_a,
+            transpose_b,
+            shared_b,
+            dtype: a.dtype,
+        };
+        Ok(Self { alpha, relu, ..Self::new(shape) })
+    }
+
+    pub(super) fn recipe(&self) -> Result<Recipe> {
+        let Self { ref shape, alpha, beta, bias, relu } = *self;
+        require!(alpha.is_finite() && beta.is_finite(), "alpha and beta must be finite");
+        let mut recipe = Recipe::default();
+        let (a, b) = (recipe.input(shape.a()), recipe.input(shape.b()));
+        let addends =
+            (beta != 0.0).then(|| (recipe.input(shape.out()), beta)).into_iter().collect();
+        let bias = bias.then(|| recipe.input(Spec::new(&[shape.n], shape.dtype)));
+        let plain = Product::plain(shape.clone(), a, b, recipe.output(shape.out()));
+        recipe.chains = vec![vec![Step::Product(Product { alpha, addends, bias, relu, ..plain })]];
+        Ok(recipe)
+    }
+}
+
+/// Splits a shape into its batch, rows and columns.
+pub(super) fn matrices<'a>(
+    name: &str,
+    spec: &'a Spec,
+    transposed: bool,
+) -> Result<(&'a [usize], usize, usize)> {
+    match spec.shape[..] {
+        [ref batch @ .., cols, rows] if transposed => Ok((batch, rows, cols)),
+        [ref batch @ .., rows, cols] => Ok((batch, rows, cols)),
+        _ => Err(crate::Error::Invalid(format!(
+            "{name} has the shape {:?}; it needs at least two dimensions, so reshape it to a matrix",
+            spec.shape
+        ))),
+    }
+}

@@ -1,0 +1,188 @@
+//! The Newton-Schulz methods, each written once as products with epilogues.
+//!
+//! The formulas are for a wide X. For a tall one every product is transposed, not the data.
+//! The `a` term is always added in an f32 epilogue: bf16 would store 3.4445 as 3.4375.
+
+use super::{Method, NewtonSchulz, Normalize, Product, ProductShape, Recipe, Slot, Step};
+use crate::tensor::{DType, Spec};
+
+/// `gram` lets rounding give `XXᵀ` negative eigenvalues, which each step multiplies by about a².
+/// Recomputing it from X after these many steps keeps them harmless.
+const FIRST_GRAM_RUN: usize = 2;
+const LATER_GRAM_RUNS: usize = 3;
+
+/// What a product adds to itself.
+#[derive(Default)]
+struct Terms<'a> {
+    addends: &'a [(Slot, f32)],
+    diagonal: f32,
+}
+
+fn plus(addends: &[(Slot, f32)]) -> Terms<'_> {
+    Terms { addends, diagonal: 0.0 }
+}
+
+/// Records the steps for matrices that are taken one after another and share temporaries.
+pub(super) struct Chain<'a> {
+    iteration: &'a NewtonSchulz,
+    steps: Vec<Step>,
+    /// Temporaries whose contents are no longer needed.
+    free: Vec<Slot>,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(iteration: &'a NewtonSchulz) -> Self {
+        Self { iteration, steps: vec![], free: vec![] }
+    }
+
+    pub fn into_steps(self) -> Vec<Step> {
+        self.steps
+    }
+
+    /// Adds one input with its outputs to `recipe`, and its steps to this chain.
+    pub fn orthogonalise(&mut self, recipe: &mut Recipe) {
+        let iteration = self.iteration;
+        let NewtonSchulz { rows, cols, input_dtype, dtype, ref options, .. } = *iteration;
+        let input = recipe.input(iteration.spec(rows, cols, input_dtype));
+        let result = recipe.output(iteration.spec(rows, cols, dtype));
+        let norms = recipe.output(iteration.spec(1, 1, DType::F32));
+        let triples: Vec<[f32; 3]> = (0..options.steps)
+            .map(|step| options.coefficients.at(step).map(|value| value as f32))
+            .collect();
+        let method = iteration.method();
+        let runs: Vec<&[[f32; 3]]> = if method == Method::Gram {
+            let (first, later) = triples.split_at(FIRST_GRAM_RUN.min(triples.len()));
+            first.chunks(FIRST_GRAM_RUN).chain(later.chunks(LATER_GRAM_RUNS)).collect()
+        } else {
+            triples.chunks(1).collect()
+        };
+
+        // X alternates between two tensors, starting so that it ends in the result.
+        let spare = self.take(recipe, iteration.spec(rows, cols, dtype));
+        let (mut x, mut next) =
+            if runs.len().is_multiple_of(2) { (result, spare) } else { (spare, result) };
+        self.steps.push(Step::Normalize(Normalize {
+            input,
+            output: x,
+            norms,
+            epsilon: options.epsilon,
+        }));
+        for run in runs {
+            if method == Method::Original {
+                self.original(recipe, run[0], x, next);
+            } else {
+                self.polynomials(recipe, run, x, next);
+            }
+            (x, next) = (next, x);
+        }
+        self.free.push(spare);
+    }
+
+    /// `B = AX`, then `next = aX + bB + cAB`.
+    fn original(&mut self, recipe: &mut Recipe, [a, b, c]: [f32; 3], x: Slot, next: Slot) {
+        let gram = self.gram_matrix(recipe, x);
+        let cubic = self.take(recipe, recipe.tensors[x].clone());
+        self.apply(1.0, gram, x, &[], cubic);
+        self.apply(c, gram, cubic, &[(x, a), (cubic, b)], next);
+        self.free.extend([gram, cubic]);
+    }
+
+    /// `next = P₁P₂…X`, where `P = aI + Z`, `Z = bR + cR²`, and `R` starts as `XXᵀ` and becomes
+    /// `PRP`. With one triple this is a step of `polynomial` or `symmetric`.
+    fn polynomials(&mut self, recipe: &mut Recipe, triples: &[[f32; 3]], x: Slot, next: Slot) {
+        let mut r = self.gram_matrix(recipe, x);
+        // The product so far is `Q + shift·I`. The first factor keeps its `a` as the shift.
+        let mut product: Option<(Slot, Option<f32>)> = None;
+        for (index, &[a, b, c]) in triples.iter().enumerate() {
+            let z = self.small(recipe, c, r, r, plus(&[(r, b)]));
+            if index + 1 < triples.len() {
+                let rp = self.small(recipe, 1.0, r, z, plus(&[(r, a)]));
+                self.free.push(r);
+                r = self.small(recipe, 1.0, z, rp, plus(&[(rp, a)]));
+                self.free.push(rp);
+            }
+            product = Some(match product {
+                None => (z, Some(a)),
+                Some((q, shift)) => {
+                    let addends: Vec<_> =
+                        [(q, a)].into_iter().chain(shift.map(|shift| (z, shift))).collect();
+                    let terms = Terms { addends: &addends, diagonal: shift.unwrap_or(0.0) * a };
+                    let longer = self.small(recipe, 1.0, q, z, terms);
+                    self.free.extend([q, z]);
+                    (longer, None)
+                }
+            });
+        }
+        if let Some((q, shift)) = product {
+            self.apply(1.0, q, x, shift.map(|shift| (x, shift)).as_slice(), next);
+            self.free.push(q);
+        }
+        self.free.push(r);
+    }
+
+    /// `XXᵀ`.
+    fn gram_matrix(&mut self, recipe: &mut Recipe, x: Slot) -> Slot {
+        let NewtonSchulz { rows, cols, .. } = *self.iteration;
+        let tall = rows > cols;
+        let shape = self.shape([rows.min(cols), rows.min(cols), rows.max(cols)], [tall, !tall]);
+        let out = self.take(recipe, shape.out());
+        self.steps.push(Step::Product(Product {
+            symmetric: self.triangles(),
+            ..Product::plain(shape, x, x, out)
+        }));
+        out
+    }
+
+    /// `alpha·left·right + terms`, for symmetric matrices that commute.
+    fn small(
+        &mut self,
+        recipe: &mut Recipe,
+        alpha: f32,
+        left: Slot,
+        right: Slot,
+        terms: Terms,
+    ) -> Slot {
+        let shape = self.shape([self.iteration.rows.min(self.iteration.cols); 3], [false; 2]);
+        let out = self.take(recipe, shape.out());
+        let (addends, diagonal, symmetric) =
+            (terms.addends.to_vec(), terms.diagonal, self.triangles());
+        self.steps.push(Step::Product(Product {
+            alpha,
+            addends,
+            diagonal,
+            symmetric,
+            ..Product::plain(shape, left, right, out)
+        }));
+        out
+    }
+
+    /// `out = alpha·small·x + addends`.
+    fn apply(&mut self, alpha: f32, small: Slot, x: Slot, addends: &[(Slot, f32)], out: Slot) {
+        let NewtonSchulz { rows, cols, .. } = *self.iteration;
+        let (a, b) = if rows > cols { (x, small) } else { (small, x) };
+        let plain = Product::plain(self.shape([rows, cols, rows.min(cols)], [false; 2]), a, b, out);
+        self.steps.push(Step::Product(Product { alpha, addends: addends.to_vec(), ..plain }));
+    }
+
+    fn triangles(&self) -> bool {
+        matches!(self.iteration.method(), Method::Symmetric | Method::Gram)
+    }
+
+    fn shape(&self, [m, n, k]: [usize; 3], [transpose_a, transpose_b]: [bool; 2]) -> ProductShape {
+        let batch = self.iteration.batch.clone();
+        ProductShape {
+            batch,
+            transpose_a,
+            transpose_b,
+            ..ProductShape::new(m, n, k, self.iteration.dtype)
+        }
+    }
+
+    /// A temporary: a free one if any fits.
+    fn take(&mut self, recipe: &mut Recipe, spec: Spec) -> Slot {
+        match self.free.iter().rposition(|&slot| recipe.tensors[slot] == spec) {
+            Some(index) => self.free.remove(index),
+            None => recipe.temporary(spec),
+        }
+    }
+}

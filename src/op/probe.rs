@@ -1,0 +1,93 @@
+//! Loads that find a device's ceilings. Each has an output that only the whole work produces.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Recipe, Step};
+use crate::error::{Result, require};
+use crate::tensor::{DType, Spec};
+
+/// Which ceiling a probe measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ProbeKind {
+    /// Takes each element through `x ← x·1 + 1`, in registers.
+    MultiplyAdd {
+        /// How often.
+        rounds: u32,
+    },
+    /// Adds a product of `side`×`side` matrices, which is all ones, to each tile.
+    Matrix {
+        /// How often.
+        rounds: u32,
+        /// The size of the device's matrix units.
+        side: u32,
+        /// The type that they multiply.
+        dtype: DType,
+    },
+    /// Sums each row.
+    Read,
+    /// Copies the input.
+    Copy,
+}
+
+/// A probe over `rows` rows of small whole numbers in f32, so that every result is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Probe {
+    /// What it does.
+    pub kind: ProbeKind,
+    /// Rows of [`Probe::COLS`] elements.
+    pub rows: usize,
+}
+
+impl Probe {
+    /// Elements in a row.
+    pub const COLS: usize = 8192;
+    /// The most rounds whose count stays exact in f32, with room to spare for matrix units that
+    /// keep fewer bits.
+    pub const MAX_ROUNDS: u32 = 1 << 15;
+    /// Rounds come in multiples of this, so that loops can be unrolled.
+    pub const ROUND_STEP: u32 = 8;
+
+    /// The name of the ceiling in result files.
+    pub fn name(&self) -> &'static str {
+        match self.kind {
+            ProbeKind::MultiplyAdd { .. } => "vector",
+            ProbeKind::Matrix { .. } => "matrix",
+            ProbeKind::Read => "read",
+            ProbeKind::Copy => "copy",
+        }
+    }
+
+    /// What is added to each element.
+    pub fn rounds(&self) -> u32 {
+        match self.kind {
+            ProbeKind::MultiplyAdd { rounds } | ProbeKind::Matrix { rounds, .. } => rounds,
+            ProbeKind::Read | ProbeKind::Copy => 0,
+        }
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        if let ProbeKind::Matrix { dtype, .. } = self.kind { dtype } else { DType::F32 }
+    }
+
+    pub(super) fn flops(&self) -> f64 {
+        let depth = if let ProbeKind::Matrix { side, .. } = self.kind { side } else { 1 };
+        2.0 * f64::from(depth) * f64::from(self.rounds()) * self.rows as f64 * Self::COLS as f64
+    }
+
+    pub(super) fn recipe(&self) -> Result<Recipe> {
+        require!(
+            self.rounds() <= Self::MAX_ROUNDS && self.rounds().is_multiple_of(Self::ROUND_STEP),
+            "a probe's rounds must be a multiple of {} up to {}",
+            Self::ROUND_STEP,
+            Self::MAX_ROUNDS
+        );
+        let mut recipe = Recipe::default();
+        let input = recipe.input(Spec::new(&[self.rows, Self::COLS], DType::F32));
+        let cols = if self.kind == ProbeKind::Read { 1 } else { Self::COLS };
+        let output = recipe.output(Spec::new(&[self.rows, cols], DType::F32));
+        recipe.chains = vec![vec![Step::Probe { probe: *self, input, output }]];
+        Ok(recipe)
+    }
+}

@@ -1,0 +1,94 @@
+//! The result format. `docs/results.md` describes every field.
+//!
+//! Fields may be added, each with a default so that older files still open, but never renamed.
+
+mod csv;
+mod files;
+mod host;
+mod row;
+
+#[cfg(feature = "cli")]
+pub(crate) use csv::csv_text;
+pub use files::Destination;
+pub use host::Host;
+pub use row::{Params, Row, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::DeviceInfo;
+
+/// The version of the format that this release writes.
+pub const SCHEMA: u32 = 1;
+
+/// One run: its results, and what it takes to repeat or distrust them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// See [`SCHEMA`].
+    pub schema: u32,
+    /// What measured.
+    #[serde(default)]
+    pub tool: Tool,
+    /// Where.
+    #[serde(default)]
+    pub host: Host,
+    /// When the run began, in RFC 3339.
+    #[serde(default)]
+    pub started: String,
+    /// The devices that results refer to by id.
+    pub devices: Vec<DeviceInfo>,
+    /// One row for each case on each device.
+    pub results: Vec<Row>,
+}
+
+/// The program that measured, and how it was asked to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Tool {
+    /// `tilemark`.
+    pub name: String,
+    /// Its release.
+    pub version: String,
+    /// A fingerprint of its shaders.
+    pub shaders: String,
+    /// `release`, or `debug` for a build whose times mean little.
+    pub build: String,
+    /// The suite that ran.
+    pub suite: String,
+    /// The seed of all inputs.
+    pub seed: u64,
+    /// The time allowed for sampling each case.
+    pub sample_time_s: f64,
+}
+
+impl Record {
+    /// A run that begins now, on this machine.
+    pub fn begin(suite: &str, seed: u64, sample_time_s: f64) -> Self {
+        let tool = Tool {
+            name: env!("CARGO_PKG_NAME").into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            shaders: crate::gpu::kernel::shader_version(),
+            build: if cfg!(debug_assertions) { "debug" } else { "release" }.into(),
+            suite: suite.into(),
+            seed,
+            sample_time_s,
+        };
+        let started = format!("{:.0}", jiff::Timestamp::now());
+        Self { schema: SCHEMA, tool, host: Host::this(), started, devices: vec![], results: vec![] }
+    }
+
+    /// The rows of one device.
+    pub fn rows_of<'a>(&'a self, device: &'a DeviceInfo) -> impl Iterator<Item = &'a Row> + Clone {
+        self.results.iter().filter(|row| row.device == device.id)
+    }
+
+    /// Whether any case failed.
+    pub fn any_failed(&self) -> bool {
+        self.results.iter().any(|row| row.status == Status::Failed)
+    }
+
+    /// The whole record as JSON.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+}

@@ -1,0 +1,218 @@
+//! Dense row-major arrays in host memory.
+
+use std::fmt;
+
+use rayon::prelude::*;
+
+use super::DType;
+use super::convert::{Floats, FloatsMut};
+use super::memory::Memory;
+use crate::error::{Result, require};
+
+/// The longest that any one dimension may be. Shaders index with 32 bits.
+pub const MAX_DIMENSION: usize = (1 << 31) - (1 << 16);
+
+/// The most elements that a tensor may have; far more than any memory holds.
+const MAX_ELEMENTS: usize = 1 << 46;
+
+/// Elements that one thread converts at a time.
+const CHUNK: usize = 1 << 16;
+
+/// The shape and element type of a tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spec {
+    /// The length of each dimension, outermost first.
+    pub shape: Vec<usize>,
+    /// The element type.
+    pub dtype: DType,
+}
+
+impl Spec {
+    /// A shape and a type.
+    pub fn new(shape: &[usize], dtype: DType) -> Self {
+        Self { shape: shape.to_vec(), dtype }
+    }
+
+    /// The number of elements, saturating.
+    pub fn elements(&self) -> usize {
+        self.shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+    }
+
+    /// Bytes on the host, saturating.
+    pub fn bytes(&self) -> u64 {
+        (self.elements() as u64).saturating_mul(self.dtype.size() as u64)
+    }
+
+    /// Checks the limits that keep all index arithmetic from overflowing.
+    pub(crate) fn validate(&self) -> Result<()> {
+        let shape = &self.shape;
+        require!(
+            shape.iter().all(|&length| length <= MAX_DIMENSION),
+            "shape {shape:?} has a dimension longer than the limit of {MAX_DIMENSION}"
+        );
+        let span = shape.iter().fold(1usize, |count, &length| count.saturating_mul(length.max(1)));
+        require!(span <= MAX_ELEMENTS, "shape {shape:?} has more than the limit of 2^46 elements");
+        Ok(())
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {:?}", self.dtype, self.shape)
+    }
+}
+
+/// A dense row-major array in host memory.
+///
+/// ```
+/// use tilemark::{Array, DType};
+///
+/// let array = Array::from_f32(&[2, 2], &[1.0, 2.0, 3.0, 3.4445])?;
+/// assert_eq!(array.to_dtype(DType::BF16)?.to_f32(), [1.0, 2.0, 3.0, 3.4375]);
+/// # Ok::<(), tilemark::Error>(())
+/// ```
+pub struct Array {
+    spec: Spec,
+    memory: Memory,
+}
+
+impl Array {
+    /// An array of zeros.
+    pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
+        let spec = Spec::new(shape, dtype);
+        spec.validate()?;
+        Ok(Self { memory: Memory::zeroed(spec.bytes() as usize)?, spec })
+    }
+
+    /// An f32 array that holds `values` in row-major order.
+    pub fn from_f32(shape: &[usize], values: &[f32]) -> Result<Self> {
+        Self::from_bytes(shape, DType::F32, bytemuck::cast_slice(values))
+    }
+
+    /// An array of the little-endian elements in `bytes`, in row-major order.
+    pub fn from_bytes(shape: &[usize], dtype: DType, bytes: &[u8]) -> Result<Self> {
+        let spec = Spec::new(shape, dtype);
+        require!(
+            spec.bytes() == bytes.len() as u64,
+            "{spec} takes {} bytes, but the data has {}",
+            spec.bytes(),
+            bytes.len()
+        );
+        let mut array = Self::zeros(shape, dtype)?;
+        array.bytes_mut().copy_from_slice(bytes);
+        Ok(array)
+    }
+
+    /// The shape and the element type.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The length of each dimension, outermost first.
+    pub fn shape(&self) -> &[usize] {
+        &self.spec.shape
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.spec.dtype
+    }
+
+    /// The elements as stored.
+    pub fn bytes(&self) -> &[u8] {
+        self.memory.as_slice()
+    }
+
+    /// The elements as stored, for writing.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.memory.as_mut_slice()
+    }
+
+    /// The same elements under another shape.
+    pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
+        let spec = Spec::new(shape, self.dtype());
+        spec.validate()?;
+        require!(
+            spec.elements() == self.spec.elements(),
+            "cannot reshape {} to {shape:?}",
+            self.spec
+        );
+        self.spec = spec;
+        Ok(self)
+    }
+
+    /// A copy in another floating-point type, rounded to nearest even.
+    pub fn to_dtype(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Self::from_bytes(self.shape(), dtype, self.bytes());
+        }
+        require!(
+            dtype != DType::I64 && self.dtype() != DType::I64,
+            "cannot convert {} to {dtype}; only f32, f16 and bf16 convert",
+            self.dtype()
+        );
+        let mut converted = Self::zeros(self.shape(), dtype)?;
+        converted.fill_chunks(|start, values| self.floats().from(start).widen_into(values));
+        Ok(converted)
+    }
+
+    /// The elements as f32, in row-major order.
+    pub fn to_f32(&self) -> Vec<f32> {
+        if let Some(indices) = self.as_i64() {
+            return indices.iter().map(|&index| index as f32).collect();
+        }
+        let mut values = vec![0.0; self.spec.elements()];
+        self.floats().widen_into(&mut values);
+        values
+    }
+
+    /// The number of floating-point elements that pass a test, such as [`f32::is_nan`].
+    pub fn count(&self, test: impl Fn(f32) -> bool) -> usize {
+        let elements = if self.as_i64().is_some() { 0 } else { self.spec.elements() };
+        let mut spare = vec![0.0; CHUNK.min(elements)];
+        let count = |start: usize| {
+            let values =
+                self.floats().from(start).widened(&mut spare[..CHUNK.min(elements - start)]);
+            values.iter().filter(|&&value| test(value)).count()
+        };
+        (0..elements).step_by(CHUNK).map(count).sum()
+    }
+
+    /// The elements, if they are indices.
+    pub fn as_i64(&self) -> Option<&[i64]> {
+        (self.dtype() == DType::I64).then(|| self.memory.as_slice())
+    }
+
+    pub(crate) fn floats(&self) -> Floats<'_> {
+        Floats::new(self.dtype(), self.bytes())
+    }
+
+    pub(crate) fn floats_mut(&mut self) -> FloatsMut<'_> {
+        FloatsMut::new(self.dtype(), self.bytes_mut())
+    }
+
+    /// Fills the array in parallel: `produce` gets the index of a chunk's first element.
+    pub(crate) fn fill_chunks(&mut self, produce: impl Fn(usize, &mut [f32]) + Sync) {
+        self.floats_mut().par_chunks(CHUNK).enumerate().for_each_init(
+            Vec::new,
+            |values, (index, mut chunk)| {
+                values.resize(chunk.len(), 0.0);
+                produce(index * CHUNK, values);
+                chunk.narrow_from(0, values);
+            },
+        );
+    }
+}
+
+impl PartialEq for Array {
+    /// Compares bit for bit, so equal NaNs are equal.
+    fn eq(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.bytes() == other.bytes()
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Array({})", self.spec)
+    }
+}

@@ -1,0 +1,199 @@
+//! Slices of any floating-point type, read and written as f32.
+//!
+//! Kernels widen a cache-sized run at a time through these, so each is written once, for f32.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Level, dispatch};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use rayon::prelude::*;
+
+use super::DType;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Floats<'a> {
+    dtype: DType,
+    bytes: &'a [u8],
+}
+
+impl<'a> Floats<'a> {
+    pub fn new(dtype: DType, bytes: &'a [u8]) -> Self {
+        debug_assert!(dtype != DType::I64);
+        Self { dtype, bytes }
+    }
+
+    /// The elements from `start` on.
+    #[inline(always)]
+    pub fn from(self, start: usize) -> Self {
+        Self { bytes: &self.bytes[start * self.dtype.size()..], ..self }
+    }
+
+    #[inline(always)]
+    pub fn as_f32(self) -> Option<&'a [f32]> {
+        (self.dtype == DType::F32).then(|| cast_slice(self.bytes))
+    }
+
+    /// An address in each cache line of the first `length` elements.
+    #[inline(always)]
+    pub fn cache_lines(self, length: usize) -> impl Iterator<Item = *const u8> {
+        let start = self.bytes.as_ptr();
+        (0..length * self.dtype.size()).step_by(64).map(move |offset| start.wrapping_add(offset))
+    }
+
+    /// The first `spare.len()` elements as f32: in place if they already are, else in `spare`.
+    #[inline(always)]
+    pub fn widened<'s>(self, spare: &'s mut [f32]) -> &'s [f32]
+    where
+        'a: 's,
+    {
+        if let Some(values) = self.as_f32() {
+            return &values[..spare.len()];
+        }
+        self.widen_into(spare);
+        spare
+    }
+
+    /// Fills `values` with the first elements.
+    pub fn widen_into(self, values: &mut [f32]) {
+        let bytes = &self.bytes[..values.len() * self.dtype.size()];
+        match self.dtype {
+            DType::F16 => widen_f16(cast_slice(bytes), values),
+            DType::BF16 => dispatch!(Level::new(), _simd => widen_bf16(cast_slice(bytes), values)),
+            _ => values.copy_from_slice(cast_slice(bytes)),
+        }
+    }
+}
+
+pub(crate) struct FloatsMut<'a> {
+    dtype: DType,
+    bytes: &'a mut [u8],
+}
+
+impl<'a> FloatsMut<'a> {
+    pub fn new(dtype: DType, bytes: &'a mut [u8]) -> Self {
+        debug_assert!(dtype != DType::I64);
+        Self { dtype, bytes }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub fn par_chunks(self, length: usize) -> impl IndexedParallelIterator<Item = FloatsMut<'a>> {
+        let Self { dtype, bytes } = self;
+        bytes.par_chunks_mut(length * dtype.size()).map(move |bytes| Self { dtype, bytes })
+    }
+
+    /// Lets `produce` compute the `spare.len()` elements from `start`: in place if they are f32.
+    #[inline(always)]
+    pub fn write(&mut self, start: usize, spare: &mut [f32], produce: impl FnOnce(&mut [f32])) {
+        let in_place = self.dtype == DType::F32;
+        let length = spare.len();
+        produce(if in_place { &mut cast_slice_mut(self.bytes)[start..][..length] } else { spare });
+        if !in_place {
+            self.narrow_from(start, spare);
+        }
+    }
+
+    /// Stores `values` from `start` on, rounded to nearest even.
+    pub fn narrow_from(&mut self, start: usize, values: &[f32]) {
+        let size = self.dtype.size();
+        let bytes = &mut self.bytes[start * size..][..values.len() * size];
+        match self.dtype {
+            DType::F16 => narrow_f16(values, cast_slice_mut(bytes)),
+            DType::BF16 => {
+                dispatch!(Level::new(), _simd => narrow_bf16(values, cast_slice_mut(bytes)))
+            }
+            _ => bytes.copy_from_slice(cast_slice(values)),
+        }
+    }
+}
+
+#[inline(always)]
+fn widen_bf16(halves: &[u16], values: &mut [f32]) {
+    for (value, &half) in values.iter_mut().zip(halves) {
+        *value = f32::from_bits(u32::from(half) << 16);
+    }
+}
+
+/// Unlike `half`'s conversion this has no branch, so it vectorises.
+#[inline(always)]
+fn narrow_bf16(values: &[f32], halves: &mut [u16]) {
+    for (half, value) in halves.iter_mut().zip(values) {
+        let bits = value.to_bits();
+        let rounded = bits.wrapping_add(0x7fff + ((bits >> 16) & 1));
+        *half = (if value.is_nan() { bits | 0x40_0000 } else { rounded } >> 16) as u16;
+    }
+}
+
+fn widen_f16(halves: &[f16], values: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = Level::new().as_avx2() {
+        return f16c::widen(avx2, halves, values);
+    }
+    halves.convert_to_f32_slice(values);
+}
+
+fn narrow_f16(values: &[f32], halves: &mut [f16]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = Level::new().as_avx2() {
+        return f16c::narrow(avx2, values, halves);
+    }
+    halves.convert_from_f32_slice(values);
+}
+
+/// `half` makes a call for every eight elements; here the instruction sits inside the loop.
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
+
+    use super::{HalfFloatSliceExt, f16};
+
+    fearless_simd::kernel!(
+        pub fn widen(_avx2: Avx2, halves: &[f16], values: &mut [f32]) {
+            let (halves, last_halves) = halves.as_chunks::<8>();
+            let (values, last_values) = values.as_chunks_mut::<8>();
+            for (value, &half) in values.iter_mut().zip(halves) {
+                *value = bytemuck::cast(_mm256_cvtph_ps(bytemuck::cast(half)));
+            }
+            last_halves.convert_to_f32_slice(last_values);
+        }
+    );
+
+    fearless_simd::kernel!(
+        pub fn narrow(_avx2: Avx2, values: &[f32], halves: &mut [f16]) {
+            let (values, last_values) = values.as_chunks::<8>();
+            let (halves, last_halves) = halves.as_chunks_mut::<8>();
+            for (half, &value) in halves.iter_mut().zip(values) {
+                *half = bytemuck::cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(
+                    bytemuck::cast(value),
+                ));
+            }
+            last_halves.convert_from_f32_slice(last_values);
+        }
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use half::{bf16, f16};
+
+    use crate::{Array, DType};
+
+    #[test]
+    fn conversions_agree_with_the_half_crate_on_ties_subnormals_and_specials() {
+        let tails = [0, 1, 0xfff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001, 0xffff];
+        let values: Vec<f32> = (0..=0xffffu32)
+            .flat_map(|top| tails.map(|tail| f32::from_bits(top << 16 | tail)))
+            .chain([1.0; 3])
+            .collect();
+        let array = Array::from_f32(&[values.len()], &values).unwrap();
+        let through_f16 = array.to_dtype(DType::F16).unwrap().to_f32();
+        let through_bf16 = array.to_dtype(DType::BF16).unwrap().to_f32();
+        let same = |a: f32, b: f32| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+        for (index, &value) in values.iter().enumerate() {
+            assert!(same(through_f16[index], f16::from_f32(value).to_f32()), "{value:e}");
+            assert!(same(through_bf16[index], bf16::from_f32(value).to_f32()), "{value:e}");
+        }
+    }
+}

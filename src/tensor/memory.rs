@@ -1,0 +1,77 @@
+//! Zeroed, cache-line-aligned host memory whose allocation can fail without aborting.
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+
+use crate::{Error, Result};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Smaller requests skip the look at free memory, which costs a system call.
+const CHECKED_FROM: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+enum Block {
+    Heap(Vec<CacheLine>),
+    Mapped(MmapMut),
+}
+
+pub(crate) struct Memory {
+    block: Block,
+    bytes: usize,
+}
+
+impl Memory {
+    pub fn zeroed(bytes: usize) -> Result<Self> {
+        if bytes < HUGE_PAGE / 4 {
+            let block = Block::Heap(vec![CacheLine::zeroed(); bytes.div_ceil(64)]);
+            return Ok(Self { block, bytes });
+        }
+        require_free(bytes as u64)?;
+        let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE))
+            .map_err(|_| Error::OutOfMemory { needed: bytes as u64, place: "host" })?;
+        // Only a hint: with small pages, strided walks through a matrix thrash the TLB.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Self { block: Block::Mapped(map), bytes })
+    }
+
+    pub fn as_slice<T: Pod>(&self) -> &[T] {
+        let all: &[u8] = match &self.block {
+            Block::Heap(lines) => bytemuck::cast_slice(lines),
+            Block::Mapped(map) => map,
+        };
+        bytemuck::cast_slice(&all[..self.bytes])
+    }
+
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
+        let all: &mut [u8] = match &mut self.block {
+            Block::Heap(lines) => bytemuck::cast_slice_mut(lines),
+            Block::Mapped(map) => map,
+        };
+        bytemuck::cast_slice_mut(&mut all[..self.bytes])
+    }
+}
+
+/// Refuses work that would exhaust host memory. Systems that overcommit grant any allocation and
+/// kill the process when it is used, so a successful allocation proves nothing.
+pub(crate) fn require_free(needed: u64) -> Result<()> {
+    if needed < CHECKED_FROM {
+        return Ok(());
+    }
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A container's "free" figure counts reclaimable file cache as used, so take its own.
+    let container =
+        system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    let free = system.available_memory().min(container.unwrap_or(u64::MAX));
+    let unknown = system.available_memory() == 0;
+    if needed <= free || unknown {
+        Ok(())
+    } else {
+        Err(Error::OutOfMemory { needed, place: "host" })
+    }
+}

@@ -1,0 +1,303 @@
+//! Checks a product in O(n²).
+//!
+//! The columns are cut into at most 16 bands, and each column gets a random weight `w`. For every
+//! row and band, `Σ C[i,j]·w[j]` must equal `Σ A[i,l]·(Σ B[l,j]·w[j])`. If each entry is off by at
+//! most `e[j]`, the two differ by more than `t·√Σ(w·e)²` with a probability under `2·exp(−t²/2)`
+//! (Hoeffding), and far less for errors that are spread evenly up to `e`, as rounding's are. Every
+//! entry takes part, so one wild element fails its row; sampled entries then catch small faults.
+//!
+//! ReLU hides the entries that it clamps from any such sum, so there every entry is recomputed.
+
+use rayon::prelude::*;
+
+use super::{Verdict, reference, relative, within};
+use crate::op::{Matmul, ProductShape};
+use crate::tensor::convert::Floats;
+use crate::tensor::{Array, DType, Random};
+
+const BANDS: usize = 16;
+/// `t` above: 8.6 standard deviations of evenly spread errors.
+const DEVIATIONS: f64 = 5.0;
+const SAMPLES: usize = 256;
+/// Lines that are widened and worked on together.
+const GROUP: usize = 32;
+
+type Bands = [f64; BANDS];
+
+pub(super) fn check(matmul: &Matmul, inputs: &[Array], out: &Array) -> Verdict {
+    if out.spec().elements() == 0 {
+        return Ok(0.0);
+    }
+    let count = matmul.shape.count();
+    let (errors, magnitudes) = (0..count)
+        .into_par_iter()
+        .map(|index| {
+            let product = Checked::new(matmul, inputs, out, index);
+            let verdict = if matmul.relu {
+                product.every_entry(inputs)
+            } else {
+                product.bands_and_samples(SAMPLES.div_ceil(count))
+            };
+            verdict.map_err(
+                |fault| if count > 1 { format!("in product {index}, {fault}") } else { fault },
+            )
+        })
+        .try_reduce(|| (0.0, 0.0), |a, b| Ok(add(a, b)))?;
+    Ok(relative(errors, magnitudes))
+}
+
+/// Sums of squares: of the errors, and of the expected values.
+type Squares = (f64, f64);
+
+fn add(a: Squares, b: Squares) -> Squares {
+    (a.0 + b.0, a.1 + b.1)
+}
+
+/// The rows of A or the columns of B.
+struct Lines<'a> {
+    data: Floats<'a>,
+    count: usize,
+    k: usize,
+    k_major: bool,
+}
+
+impl Lines<'_> {
+    /// The terms of up to `lines` lines from `first` on, one line after another.
+    fn read(&self, first: usize, lines: usize) -> Vec<f32> {
+        let lines = lines.min(self.count - first);
+        let mut terms = vec![0.0; lines * self.k];
+        if self.k_major {
+            self.data.from(first * self.k).widen_into(&mut terms);
+        } else {
+            let mut row = vec![0.0; lines];
+            for term in 0..self.k {
+                self.data.from(term * self.count + first).widen_into(&mut row);
+                row.iter()
+                    .enumerate()
+                    .for_each(|(line, &value)| terms[line * self.k + term] = value);
+            }
+        }
+        terms
+    }
+
+    /// Calls `visit` with the number and the terms of each line in a range.
+    fn each(&self, range: std::ops::Range<usize>, mut visit: impl FnMut(usize, &[f32])) {
+        for first in range.clone().step_by(GROUP) {
+            let lines = GROUP.min(range.end - first);
+            let terms = self.read(first, lines);
+            (0..lines).for_each(|line| visit(first + line, &terms[line * self.k..][..self.k]));
+        }
+    }
+
+    fn norms(&self) -> Vec<f64> {
+        let mut norms = Vec::with_capacity(self.count);
+        self.each(0..self.count, |_, terms| norms.push(dot(terms, terms).sqrt()));
+        norms
+    }
+}
+
+fn dot(left: &[f32], right: &[f32]) -> f64 {
+    left.iter().zip(right).map(|(&left, &right)| f64::from(left) * f64::from(right)).sum()
+}
+
+/// One product of a batch.
+struct Checked<'a> {
+    matmul: &'a Matmul,
+    index: usize,
+    a: Lines<'a>,
+    b: Lines<'a>,
+    a_norms: Vec<f64>,
+    b_norms: Vec<f64>,
+    c: Option<Floats<'a>>,
+    bias: Vec<f32>,
+    out: Floats<'a>,
+}
+
+impl<'a> Checked<'a> {
+    fn new(matmul: &'a Matmul, inputs: &'a [Array], out: &'a Array, index: usize) -> Self {
+        let ProductShape { m, n, k, transpose_a, transpose_b, shared_b, .. } = matmul.shape;
+        let a = Lines {
+            data: inputs[0].floats().from(index * m * k),
+            count: m,
+            k,
+            k_major: !transpose_a,
+        };
+        let b_start = if shared_b { 0 } else { index * n * k };
+        let b = Lines { data: inputs[1].floats().from(b_start), count: n, k, k_major: transpose_b };
+        let (a_norms, b_norms) = rayon::join(|| a.norms(), || b.norms());
+        let c = (matmul.beta != 0.0).then(|| inputs[2].floats().from(index * m * n));
+        let bias = if matmul.bias { inputs[inputs.len() - 1].to_f32() } else { vec![0.0; n] };
+        Self {
+            matmul,
+            index,
+            a,
+            b,
+            a_norms,
+            b_norms,
+            c,
+            bias,
+            out: out.floats().from(index * m * n),
+        }
+    }
+
+    /// A row of the result, and what the epilogue adds to it.
+    fn row(&self, row: usize) -> (Vec<f32>, Vec<f64>) {
+        let n = self.b.count;
+        let (mut out, mut c) = (vec![0.0; n], vec![0.0; n]);
+        self.out.from(row * n).widen_into(&mut out);
+        if let Some(addend) = self.c {
+            addend.from(row * n).widen_into(&mut c);
+        }
+        let added = c
+            .iter()
+            .zip(&self.bias)
+            .map(|(&c, &bias)| f64::from(self.matmul.beta) * f64::from(c) + f64::from(bias));
+        (out, added.collect())
+    }
+
+    /// The error that rounding can leave in an entry: storing it, and `k` additions in f32. The
+    /// term that is linear in `k` is for matrix units, which truncate their sums.
+    fn allowed(&self, row: usize, col: usize, value: f64, added: f64) -> f64 {
+        let (k, unit) = (self.a.k as f64, DType::F32.roundoff());
+        let spread = f64::from(self.matmul.alpha).abs() * self.a_norms[row] * self.b_norms[col];
+        let epilogue = 4.0 * (added.abs() + 2.0 * f64::from(self.bias[col]).abs());
+        let summing =
+            spread * (4.0 + k.sqrt() / 4.0) + (value - added).abs() * (k.sqrt() + k / 8.0);
+        self.matmul.shape.dtype.rounding_error(value) + unit * (summing + epilogue)
+    }
+
+    fn entry(
+        &self,
+        (row, col): (usize, usize),
+        value: f32,
+        expected: f64,
+        added: f64,
+    ) -> Result<Squares, String> {
+        let error = f64::from(value) - expected;
+        // The larger of the two may lie in the next binade, where rounding is coarser.
+        let allowed = self.allowed(row, col, expected, added)
+            + self.matmul.shape.dtype.rounding_error(expected) / 64.0;
+        if within(error, allowed) {
+            Ok((error * error, expected * expected))
+        } else {
+            Err(format!("entry ({row}, {col}) is {value:e}, not {expected:.6e}"))
+        }
+    }
+
+    fn every_entry(&self, inputs: &[Array]) -> Result<Squares, String> {
+        let expected = reference::matmul(self.matmul, inputs, self.index);
+        let rows = (0..self.a.count).into_par_iter().map(|row| {
+            let (out, added) = self.row(row);
+            (0..out.len()).try_fold((0.0, 0.0), |sum, col| {
+                self.entry((row, col), out[col], expected.at(row, col), added[col])
+                    .map(|entry| add(sum, entry))
+            })
+        });
+        rows.try_reduce(|| (0.0, 0.0), |a, b| Ok(add(a, b)))
+    }
+
+    fn bands_and_samples(&self, samples: usize) -> Result<Squares, String> {
+        let (m, n) = (self.a.count, self.b.count);
+        let mut random = Random::new(0x7115, self.index);
+        let weights: Vec<f64> = (0..n).map(|_| f64::from(random.weight())).collect();
+        let projected = self.project_b(&weights);
+        let groups = (0..m.div_ceil(GROUP)).into_par_iter().map(|group| {
+            let mut verdict: Result<Squares, String> = Ok((0.0, 0.0));
+            self.a.each(group * GROUP..m.min((group + 1) * GROUP), |row, terms| {
+                verdict = verdict.clone().and_then(|sum| {
+                    Ok(add(sum, self.row_bands(row, terms, &weights, &projected)?))
+                });
+            });
+            verdict
+        });
+        let squares = groups.try_reduce(|| (0.0, 0.0), |a, b| Ok(add(a, b)))?;
+
+        // Where some rows cross some columns, the first and last of each among them.
+        let mut pick = |length: usize| -> Vec<usize> {
+            [0, length - 1]
+                .into_iter()
+                .chain((2..samples.isqrt().min(length)).map(|_| random.below(length)))
+                .collect()
+        };
+        let cols: Vec<_> = pick(n).into_iter().map(|col| (col, self.b.read(col, 1))).collect();
+        for row in pick(m) {
+            let (terms, (out, added)) = (self.a.read(row, 1), self.row(row));
+            for &(col, ref other) in &cols {
+                self.entry(
+                    (row, col),
+                    out[col],
+                    f64::from(self.matmul.alpha) * dot(&terms, other) + added[col],
+                    added[col],
+                )?;
+            }
+        }
+        Ok(squares)
+    }
+
+    fn band_width(&self) -> usize {
+        self.b.count.div_ceil(BANDS)
+    }
+
+    /// For each term, the weighted sum of B over each band.
+    fn project_b(&self, weights: &[f64]) -> Vec<Bands> {
+        let (n, width) = (self.b.count, self.band_width());
+        let bands: Vec<Vec<f64>> = (0..n.div_ceil(width))
+            .into_par_iter()
+            .map(|band| {
+                let mut sums = vec![0.0; self.b.k];
+                self.b.each(band * width..n.min((band + 1) * width), |col, terms| {
+                    sums.iter_mut()
+                        .zip(terms)
+                        .for_each(|(sum, &term)| *sum += weights[col] * f64::from(term));
+                });
+                sums
+            })
+            .collect();
+        (0..self.b.k)
+            .map(|term| std::array::from_fn(|band| bands.get(band).map_or(0.0, |sums| sums[term])))
+            .collect()
+    }
+
+    fn row_bands(
+        &self,
+        row: usize,
+        terms: &[f32],
+        weights: &[f64],
+        projected: &[Bands],
+    ) -> Result<Squares, String> {
+        let mut products = [0.0; BANDS];
+        for (&term, bands) in terms.iter().zip(projected) {
+            products
+                .iter_mut()
+                .zip(bands)
+                .for_each(|(product, band)| *product += f64::from(term) * band);
+        }
+        let (out, added) = self.row(row);
+        let mut squares = (0.0, 0.0);
+        for (first, product) in (0..out.len()).step_by(self.band_width()).zip(products) {
+            let cols = first..out.len().min(first + self.band_width());
+            let (mut found, mut expected, mut noise) =
+                (0.0, f64::from(self.matmul.alpha) * product, 0.0);
+            for col in cols.clone() {
+                let value = f64::from(out[col]);
+                if !value.is_finite() {
+                    return Err(format!(
+                        "entry ({row}, {col}) is {value}, so it was never written or overflowed"
+                    ));
+                }
+                found += weights[col] * value;
+                expected += weights[col] * added[col];
+                noise += (weights[col] * self.allowed(row, col, value, added[col])).powi(2);
+            }
+            // Few errors cannot add up to more than their sum.
+            let allowed = noise.sqrt() * DEVIATIONS.min((cols.len() as f64).sqrt() * 1.01);
+            if !within(found - expected, allowed) {
+                return Err(format!(
+                    "row {row}, columns {cols:?}: a weighted sum is {found:.6e}, not {expected:.6e}"
+                ));
+            }
+            squares = add(squares, ((found - expected).powi(2), expected * expected));
+        }
+        Ok(squares)
+    }
+}

@@ -1,0 +1,69 @@
+//! Proof that a result is right: f64 references, and checks that cost far less than they do.
+//!
+//! Nothing here shares arithmetic with a back end.
+
+mod inputs;
+mod matmul;
+mod matrix;
+mod newton_schulz;
+mod probe;
+pub mod reference;
+mod scan;
+
+pub use inputs::inputs;
+pub use matrix::Matrix;
+
+use crate::op::Op;
+use crate::tensor::Array;
+use crate::{Error, Result};
+
+/// Checks results. It remembers the last Newton-Schulz references, so that methods, dtypes and
+/// devices that get the same input share the one expensive computation.
+///
+/// ```
+/// use tilemark::op::{Matmul, Op, ProductShape};
+/// use tilemark::verify::{Verifier, inputs};
+/// use tilemark::{Array, DType};
+///
+/// let op = Op::Matmul(Matmul::new(ProductShape::new(8, 8, 8, DType::F32)));
+/// let zeros = Array::zeros(&[8, 8], DType::F32)?;
+/// assert!(Verifier::default().check(&op, &inputs(&op, 1)?, &[zeros]).is_err());
+/// # Ok::<(), tilemark::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Verifier {
+    references: newton_schulz::References,
+}
+
+impl Verifier {
+    /// Returns the relative error of `outputs`, or [`Error::WrongResult`] if rounding cannot
+    /// explain it. Except for a scan, the inputs must be finite.
+    pub fn check(&mut self, op: &Op, inputs: &[Array], outputs: &[Array]) -> Result<f64> {
+        let recipe = op.recipe()?;
+        if !recipe.interface().eq(inputs.iter().chain(outputs).map(Array::spec)) {
+            return Err(Error::WrongResult(
+                "the tensors do not have the operation's shapes and types".into(),
+            ));
+        }
+        match op {
+            Op::Matmul(matmul) => matmul::check(matmul, inputs, &outputs[0]),
+            Op::Scan(scan) => scan::check(scan, &inputs[0], &outputs[0], outputs.get(1)),
+            Op::NewtonSchulz(iteration) => self.references.check(iteration, inputs, outputs),
+            Op::Probe(probe) => probe::check(probe, &inputs[0], &outputs[0]),
+        }
+        .map_err(Error::WrongResult)
+    }
+}
+
+/// The relative error that a check found, or what was wrong.
+type Verdict = Result<f64, String>;
+
+/// Whether `error` is within `allowed`. A NaN never is.
+fn within(error: f64, allowed: f64) -> bool {
+    error.abs() <= allowed
+}
+
+/// `√(errors / magnitudes)` for two sums of squares, and zero if there is no error.
+fn relative(errors: f64, magnitudes: f64) -> f64 {
+    if errors == 0.0 { 0.0 } else { (errors / magnitudes.max(f64::MIN_POSITIVE)).sqrt() }
+}
