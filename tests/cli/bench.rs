@@ -1,0 +1,167 @@
+use tilemark::record::{Record, Status};
+
+use crate::Folder;
+
+const BRISK: &str = "--sample-time 0.001 --no-ceilings";
+
+fn record(folder: &Folder, line: &str) -> Record {
+    serde_json::from_str(&folder.run(&format!("{line} --format json")).out).unwrap()
+}
+
+#[test]
+fn the_main_job_measures_all_three_ops_and_their_ceilings_and_saves_them() {
+    let folder = Folder::new();
+    let printed = folder.run("--dtype bf16 --sample-time 0.001").out;
+    let [csv, json] = &folder.files_in("results")[..] else { panic!("two files") };
+    let record = Record::read(json).unwrap();
+    assert!(
+        record.results.iter().all(|row| row.status == Status::Ok && row.median_s.unwrap() > 0.0)
+    );
+    assert!(
+        record.results.iter().all(|row| row.op == "ceiling" || row.ceiling_share.unwrap() > 0.0)
+    );
+    for (op, params) in [
+        ("ceiling", "of=copy"),
+        ("matmul", "m=512 n=512 k=512"),
+        ("newton-schulz", "rows=256 cols=1024 steps=5 method=auto"),
+        ("scan", "op=sum rows=2 cols=4194304"),
+    ] {
+        assert!(
+            record.results.iter().any(|row| row.op == op && row.params_text() == params)
+                && printed.contains(op),
+            "{op}"
+        );
+    }
+    assert!(printed.contains("TFLOP/s") && printed.contains("GB/s"));
+    assert_eq!(std::fs::read_to_string(csv).unwrap(), record.to_csv());
+}
+
+#[test]
+fn lists_are_crossed_and_rows_have_the_contracted_fields() {
+    let folder = Folder::new();
+    let line = format!(
+        "bench matmul --m 8,16 --n 9 --k 10,11 --batch 2 --transpose-b --relu --dtype half,torch.bfloat16 {BRISK} --format json"
+    );
+    let saved: serde_json::Value = serde_json::from_str(&folder.run(&line).out).unwrap();
+    let rows = saved["results"].as_array().unwrap();
+    assert_eq!(
+        (rows.len(), &saved["schema"], &saved["devices"][0]["kind"]),
+        (8, &1.into(), &"cpu".into())
+    );
+    let expected = serde_json::json!({
+        "device": "cpu", "op": "matmul", "dtype": "bf16", "status": "ok", "reason": null, "arithmetic": "vector f32",
+        "params": {"m": 16, "n": 9, "k": 11, "batch": 2, "transpose_b": true, "relu": true},
+        "flops": 2 * 2 * 16 * 9 * 11, "bytes": 2 * 2 * (16 * 11 + 9 * 11 + 16 * 9),
+    });
+    expected
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(field, value)| assert_eq!(&rows[7][field], value));
+    assert!(
+        ["error", "median_s", "min_s"].iter().all(|field| rows[7][field].is_f64())
+            && rows[7]["samples_s"][0].is_f64()
+    );
+}
+
+#[test]
+fn runs_never_overwrite_each_other_and_each_format_prints() {
+    let folder = Folder::new();
+    let line = format!("bench scan --rows 3 --cols 50 --op max {BRISK} --out deep/er --format");
+    assert!(folder.run(&format!("{line} csv")).out.starts_with("device,device_name,device_kind,op,dtype,params,kernel,arithmetic,status,reason,error,median_s,min_s,flops,bytes"));
+    assert!(folder.run(&format!("{line} markdown")).out.contains("| scan | f32   | 3x50 max |"));
+    assert!(folder.run(&format!("{line} table")).out.contains("exact"));
+    assert_eq!(folder.files_in("deep/er").len(), 6);
+}
+
+#[test]
+fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
+    let rows =
+        record(&Folder::new(), &format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
+            .results;
+    assert_eq!(
+        (rows[0].status, rows[0].median_s, rows[1].status),
+        (Status::Skipped, None, Status::Ok)
+    );
+    assert!(rows[0].reason.as_ref().unwrap().contains("needs 32000032000000 bytes"));
+}
+
+#[test]
+fn muon_ranks_methods_and_keeps_executed_flops_apart() {
+    let folder = Folder::new();
+    let printed = folder.run(&format!("bench muon --rows 16 --cols 64 {BRISK}")).out;
+    assert!(
+        [
+            "µs per matrix: 16x64 bf16, 4 steps",
+            "in sequence",
+            "3 chains",
+            "batched",
+            "GFLOP nominal"
+        ]
+        .iter()
+        .all(|text| printed.contains(text))
+    );
+    let rows = Record::read(&folder.files_in("results")[1]).unwrap().results;
+    assert!(rows.len() == 40 && rows.iter().all(|row| row.status == Status::Ok));
+    let gram = rows.last().unwrap();
+    assert_eq!(gram.params_text(), "rows=16 cols=64 steps=5 method=gram count=18 schedule=batched");
+    assert!(2 * gram.flops < gram.nominal_flops.unwrap());
+}
+
+#[test]
+fn the_scan_grid_accounts_for_every_cell() {
+    let folder = Folder::new();
+    let printed = folder.run(&format!("bench scan-grid --max-elements 256 {BRISK}")).out;
+    assert!(
+        printed.contains("rows \\ cols")
+            && printed.contains("and 158 more: more than 256 elements"),
+        "{printed}"
+    );
+    let rows = Record::read(&folder.files_in("results")[1]).unwrap().results;
+    assert_eq!((rows.len(), rows.iter().filter(|row| row.status == Status::Ok).count()), (169, 10));
+}
+
+#[test]
+fn bench_tunes_once_and_a_damaged_cache_is_rebuilt_with_a_note() {
+    let folder = Folder::new();
+    let line = format!("bench matmul --m 300 --n 4 --k 300 {BRISK}");
+    folder.run(&line);
+    std::fs::write(&folder.files_in("cache")[0], "{").unwrap();
+    assert!(folder.run(&line).notes.contains("damaged"));
+    assert!(!folder.run(&line).notes.contains("damaged"));
+    assert!(folder.run("tune matmul --m 300 --n 4 --k 300 --dtype f16").out.contains("best of 2"));
+}
+
+#[test]
+fn devices_lists_the_cpu() {
+    let listed: Vec<tilemark::DeviceInfo> =
+        serde_json::from_str(&Folder::new().run("devices --format json").out).unwrap();
+    assert_eq!(listed.last().unwrap().id, "cpu");
+}
+
+#[test]
+fn bad_usage_gets_one_line_and_saves_nothing() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("file"), "").unwrap();
+    for (line, cause) in [
+        ("bench quick --device nonesuch", "no device matches 'nonesuch'; choose from"),
+        ("bench quick --dtype f64", "use f32, f16 or bf16"),
+        ("bench quick --dtype int64", "use f32, f16 or bf16"),
+        ("bench quick --kernel warp", "there are default, packed, simd, skinny"),
+        ("bench quick --sample-time nan", "number of seconds"),
+        ("bench quick --out file/results", "cannot save results there"),
+        ("bench matmul --m 0 --n 1 --k 1", "from 1 to"),
+        ("bench matmul --m -4 --n 1 --k 1", "from 1 to"),
+        ("bench matmul --m 99999999999999999999 --n 1 --k 1", "from 1 to"),
+        ("bench matmul --m 2000000000 --n 2000000000 --k 2000000000", "limit of 2^46"),
+        ("bench matmul --m 4", "--n"),
+        ("bench scan --rows 1 --cols 1 --op median", "use one of sum, prod"),
+        ("bench newton-schulz --rows 4 --cols 4 --steps 99999999", "limit of 100000"),
+        ("bench newton-schulz --rows 4 --cols 4 --coefficients 1,2", "use standard, polar-express"),
+        ("bench newton-schulz --rows 4 --cols 4 --epsilon 0", "positive"),
+        ("bench quack", "quick"),
+    ] {
+        folder.refuses(line, cause);
+    }
+    assert!(!folder.path("results").exists());
+}

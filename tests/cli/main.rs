@@ -1,0 +1,85 @@
+//! The program as a user runs it, on the CPU.
+
+mod bench;
+mod models;
+mod npy;
+mod run;
+
+use std::path::PathBuf;
+
+use tilemark::Array;
+
+/// An empty folder to work in, with a tuning cache of its own.
+struct Folder(tempfile::TempDir);
+
+struct Ran {
+    status: i32,
+    out: String,
+    notes: String,
+}
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("résumé dir ").tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Runs a command line, on the CPU unless it names a device or takes none.
+    fn try_run(&self, line: &str) -> Ran {
+        let device = if line.contains("--device") || line.starts_with("devices") {
+            ""
+        } else {
+            " --device cpu"
+        };
+        let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_tilemark"));
+        command.current_dir(self.0.path()).env("TILEMARK_CACHE_DIR", self.path("cache"));
+        let output = command.args(format!("{line}{device}").split_whitespace()).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            status: output.status.code().unwrap(),
+            out: text(output.stdout),
+            notes: text(output.stderr),
+        }
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> Ran {
+        let ran = self.try_run(line);
+        assert_eq!(ran.status, 0, "{line}: {}{}", ran.out, ran.notes);
+        ran
+    }
+
+    /// Requires status 2, and one line of error that holds `cause`.
+    #[track_caller]
+    fn refuses(&self, line: &str, cause: &str) {
+        let ran = self.try_run(line);
+        let lines: Vec<_> = ran.notes.lines().filter(|line| !line.starts_with("note:")).collect();
+        assert!(
+            ran.status == 2 && ran.out.is_empty() && lines.len() == 1 && lines[0].contains(cause),
+            "{line}: {} {}",
+            ran.status,
+            ran.notes
+        );
+    }
+
+    fn save(&self, name: &str, shape: &[usize], values: &[f32]) {
+        tilemark::tensor::npy::write(self.path(name), &Array::from_f32(shape, values).unwrap())
+            .unwrap();
+    }
+
+    fn load(&self, name: &str) -> Array {
+        tilemark::tensor::npy::read(self.path(name)).unwrap().array
+    }
+
+    fn files_in(&self, folder: &str) -> Vec<PathBuf> {
+        let mut files: Vec<_> = std::fs::read_dir(self.path(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        files.sort();
+        files
+    }
+}

@@ -1,0 +1,225 @@
+//! The library around the kernels: transfers, errors, probes, tuning and measuring.
+
+use tilemark::measure::{Bench, Case, Effort, Settings, tune};
+use tilemark::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Scan};
+use tilemark::record::Status;
+use tilemark::{Array, DType, Device, Error, KernelChoice, OpenOptions, ScanOp};
+
+use crate::support::{Target, tests};
+
+tests! {
+    Nothing: arrays_survive_the_round_trip,
+    Nothing: misuse_is_a_typed_error,
+    Nothing: a_case_that_cannot_fit_is_skipped_and_the_device_stays_usable,
+    Nothing: poison_replaces_a_finished_result,
+    Nothing: a_measured_row_is_consistent,
+    Nothing: probes_give_exact_results,
+    Nothing: threads_share_a_device,
+    Nothing: tuning_is_saved_used_and_rebuilt_when_damaged_or_stale,
+    Gpu: the_library_never_takes_a_tuned_single_pass_scan_unasked,
+    LavapipeMatrixUnits: a_default_that_fails_its_self_check_gives_way,
+}
+
+fn product(m: usize, n: usize, k: usize, dtype: DType) -> Op {
+    Op::Matmul(Matmul::new(ProductShape::new(m, n, k, dtype)))
+}
+
+fn brisk_bench() -> Bench {
+    let mut settings = Settings::default();
+    (settings.sample_time, settings.tune) = (0.01, false);
+    Bench::new(settings)
+}
+
+fn arrays_survive_the_round_trip(target: &Target) {
+    for device in target.whole_and_cramped() {
+        for shape in [&[][..], &[0, 3], &[20_001], &[301, 67], &[3, 2, 90, 91], &[11, 1501]] {
+            for dtype in DType::FLOATS {
+                let array = Array::normal(shape, dtype, 1).unwrap();
+                assert!(device.upload(&array).unwrap().download().unwrap() == array, "{array:?}");
+            }
+        }
+    }
+}
+
+fn misuse_is_a_typed_error(target: &Target) {
+    let device = target.device();
+    let zeros = |device: &Device, shape: &[usize], dtype| {
+        device.upload(&Array::zeros(shape, dtype).unwrap()).unwrap()
+    };
+    let a = zeros(device, &[2, 3], DType::F32);
+    let elsewhere = zeros(&Device::open("cpu").unwrap(), &[3, 2], DType::F32);
+    let indices = device.scan(&a, ScanOp::Max, 0).unwrap().indices.unwrap();
+    let failures = [
+        (device.matmul(&a, &a).map(drop), "cannot multiply 2x3 by 2x3"),
+        (device.matmul(&a, &zeros(device, &[3, 2], DType::F16)).map(drop), "one dtype"),
+        (device.matmul(&a, &elsewhere).map(drop), "another device"),
+        (device.scan(&a, ScanOp::Sum, -3).map(drop), "use -2 to 1"),
+        (device.scan(&indices, ScanOp::Sum, 0).map(drop), "only for indices"),
+        (
+            device.newton_schulz(&zeros(device, &[3], DType::F32), Default::default()).map(drop),
+            "two dimensions",
+        ),
+    ];
+    for (outcome, cause) in failures {
+        assert!(
+            matches!(&outcome, Err(Error::Invalid(message)) if message.contains(cause)),
+            "{outcome:?}"
+        );
+    }
+    let op = Op::Scan(Scan::rows(ScanOp::Sum, 2, 3, DType::F32));
+    let unknown = device.run(&op, &[&a], &KernelChoice::Named("warp".into())).unwrap_err();
+    assert!(
+        matches!(&unknown, Error::Unsupported(message) if message.contains(&device.kernels(&op).unwrap()[0])),
+        "{unknown}"
+    );
+}
+
+fn a_case_that_cannot_fit_is_skipped_and_the_device_stays_usable(target: &Target) {
+    let device = target.device();
+    let row = brisk_bench().measure(device, &Case::new(product(1 << 21, 1 << 21, 1, DType::F32)));
+    assert!(
+        row.status == Status::Skipped
+            && row.median_s.is_none()
+            && row.reason.unwrap().contains(" bytes")
+    );
+
+    let [a, b] = [[1 << 21, 1], [1, 1 << 21]]
+        .map(|shape| device.upload(&Array::zeros(&shape, DType::F32).unwrap()).unwrap());
+    assert!(
+        matches!(device.matmul(&a, &b), Err(Error::OutOfMemory { needed, .. }) if needed == 1 << 44)
+    );
+    device.self_check().unwrap();
+}
+
+fn poison_replaces_a_finished_result(target: &Target) {
+    let case = Case::new(Op::Scan(Scan::rows(ScanOp::Max, 2, 3, DType::F32)));
+    let mut prepared =
+        case.prepare(target.device(), &[Array::zeros(&[2, 3], DType::F32).unwrap()]).unwrap();
+    prepared.run().unwrap();
+    prepared.poison().unwrap();
+    let outputs = prepared.download().unwrap();
+    assert_eq!((outputs[0].count(f32::is_nan), outputs[1].as_i64().unwrap()), (6, &[-1; 6][..]));
+}
+
+fn a_measured_row_is_consistent(target: &Target) {
+    let row = brisk_bench().measure(target.device(), &Case::new(product(40, 50, 60, DType::F32)));
+    assert_eq!(
+        (row.status, row.flops, row.bytes),
+        (Status::Ok, 240_000, 4 * (2400 + 3000 + 2000)),
+        "{:?}",
+        row.reason
+    );
+    assert!(row.error.unwrap() < 1e-6 && 0.0 < row.min_s.unwrap() && row.min_s <= row.median_s);
+    assert!(
+        row.samples_s.contains(&row.min_s.unwrap())
+            && row.kernel.is_some()
+            && row.clock.is_some()
+            && row.stopped.is_some()
+    );
+}
+
+fn probes_give_exact_results(target: &Target) {
+    let units = target.device().limits().into_iter().flat_map(|limits| &limits.matrix_units);
+    let matrix = units.map(|unit| ProbeKind::Matrix {
+        rounds: 16,
+        side: unit.side as u32,
+        dtype: unit.dtype,
+    });
+    for kind in [ProbeKind::MultiplyAdd { rounds: 24 }, ProbeKind::Read, ProbeKind::Copy]
+        .into_iter()
+        .chain(matrix)
+    {
+        assert_eq!(
+            Case::new(Op::Probe(Probe { kind, rows: 7 })).verify(target.device(), 1).unwrap(),
+            0.0
+        );
+    }
+}
+
+fn threads_share_a_device(target: &Target) {
+    std::thread::scope(|scope| {
+        for seed in 0..3 {
+            scope.spawn(move || {
+                Case::new(product(40, 50, 60, DType::F32)).verify(target.device(), seed).unwrap()
+            });
+        }
+    });
+}
+
+/// A device with a cache of its own, and a way to edit the cache between openings.
+struct Cached<'a>(&'a Target, tempfile::TempDir);
+
+impl Cached<'_> {
+    fn open(&self) -> Device {
+        let mut options = OpenOptions::default();
+        options.tuning_folder = Some(self.1.path().into());
+        Device::open_with(&self.0.info, options).unwrap()
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut serde_json::Value)) {
+        let path = std::fs::read_dir(self.1.path()).unwrap().next().unwrap().unwrap().path();
+        let mut contents = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        change(&mut contents);
+        std::fs::write(path, contents.to_string()).unwrap();
+    }
+}
+
+fn kernel_of(device: &Device, op: &Op, choice: KernelChoice) -> String {
+    let mut case = Case::new(op.clone());
+    case.kernel = choice;
+    case.prepare(device, &tilemark::verify::inputs(op, 1).unwrap()).unwrap().kernel()
+}
+
+fn tuning_is_saved_used_and_rebuilt_when_damaged_or_stale(target: &Target) {
+    let (cached, op) =
+        (Cached(target, tempfile::tempdir().unwrap()), product(64, 4, 128, DType::F32));
+    let tuned = tune(&cached.open(), &op, Effort::Brief).unwrap().remove(0);
+    let device = cached.open();
+    assert_eq!(kernel_of(&device, &op, KernelChoice::Auto), tuned.ranked()[0].0);
+    assert!(
+        tune(&device, &op, Effort::Brief).unwrap().is_empty() && device.take_notes().is_empty()
+    );
+
+    let kernels = device.kernels(&op).unwrap();
+    cached.edit(|cache| {
+        cache["classes"][&tuned.class]["kernels"] = ["gone", kernels.last().unwrap()].into()
+    });
+    assert_eq!(&kernel_of(&cached.open(), &op, KernelChoice::Auto), kernels.last().unwrap());
+
+    for (field, value, fault) in [
+        ("shaders", serde_json::json!("older"), "stale"),
+        ("classes", serde_json::json!(7), "damaged"),
+    ] {
+        cached.edit(|cache| cache[field] = value);
+        let device = cached.open();
+        assert!(device.take_notes()[0].contains(fault));
+        assert_eq!(kernel_of(&device, &op, KernelChoice::Auto), kernels[0]);
+        assert_eq!(tune(&device, &op, Effort::Brief).unwrap().len(), 1);
+        assert!(cached.open().take_notes().is_empty());
+    }
+}
+
+fn the_library_never_takes_a_tuned_single_pass_scan_unasked(target: &Target) {
+    let (cached, op) = (
+        Cached(target, tempfile::tempdir().unwrap()),
+        Op::Scan(Scan::rows(ScanOp::Sum, 2, 20_000, DType::F32)),
+    );
+    let class = tune(&cached.open(), &op, Effort::Brief).unwrap().remove(0).class;
+    cached.edit(|cache| cache["classes"][&class]["kernels"] = ["single-pass", "carry"].into());
+    let device = cached.open();
+    assert_eq!(
+        [KernelChoice::Auto, KernelChoice::Fastest].map(|choice| kernel_of(&device, &op, choice)),
+        ["carry", "single-pass"]
+    );
+}
+
+/// Told that its subgroups are narrower than they are, lavapipe runs the matrix kernel wrongly.
+fn a_default_that_fails_its_self_check_gives_way(target: &Target) {
+    let op = product(256, 256, 64, DType::F16);
+    assert!(kernel_of(target.device(), &op, KernelChoice::Auto).starts_with("matrix"));
+
+    let misled = target.with_limits(|limits| limits.subgroups = Some((2, 2)));
+    assert!(kernel_of(&misled, &op, KernelChoice::Auto).starts_with("tiled"));
+    assert!(misled.take_notes()[0].contains("failed its self-check"));
+    Case::new(op).verify(&misled, 1).unwrap();
+}

@@ -1,0 +1,247 @@
+//! Scans against the f64 reference.
+
+use proptest::prelude::*;
+use tilemark::measure::Case;
+use tilemark::op::{Op, Scan};
+use tilemark::verify::{Verifier, inputs, reference};
+use tilemark::{Array, DType, Device, ScanOp};
+
+use crate::support::{Target, awkward, property, run, tests};
+
+tests! {
+    Nothing: every_operation_matches_f64_along_any_dimension,
+    Nothing: every_kernel_matches_f64,
+    Nothing: special_values_mean_what_they_do_in_pytorch,
+    Nothing: half_types_accumulate_in_f32,
+    Nothing: the_default_repeats_bit_for_bit,
+    Nothing: large_two_long_rows_and_a_million_short_ones,
+    Nothing: large_one_row_of_40_million,
+    Nothing: large_the_sum_of_2_to_the_25_ones_is_exact,
+}
+
+const INF: f32 = f32::INFINITY;
+const NAN: f32 = f32::NAN;
+
+/// Seeded input with some values replaced: each special is a place and a value.
+fn spiked(scan: &Scan, specials: &[(usize, f32)]) -> Array {
+    let mut values = inputs(&Op::Scan(scan.clone()), 9).unwrap()[0].to_f32();
+    for &(at, special) in specials {
+        if let Some(at) = at.checked_rem(values.len()) {
+            values[at] = special;
+        }
+    }
+    Array::from_f32(&scan.shape, &values).unwrap().to_dtype(scan.dtype).unwrap()
+}
+
+fn specials() -> impl Strategy<Value = Vec<(usize, f32)>> {
+    proptest::collection::vec(
+        (0..1usize << 30, proptest::sample::select(vec![NAN, INF, -INF, -INF, 0.0])),
+        0..4,
+    )
+}
+
+fn assert_matches(device: &Device, scan: &Scan, kernel: &str, input: Array) {
+    let (op, arrays) = (Op::Scan(scan.clone()), [input]);
+    let outputs = run(device, &op, kernel, &arrays);
+    let (values, indices) = reference::scan(scan, &arrays[0]);
+    for (at, (found, expected)) in
+        outputs[0].to_f32().into_iter().map(f64::from).zip(values).enumerate()
+    {
+        let close = (found - expected).abs()
+            <= (1.01 * scan.dtype.roundoff() + 1e-4) * expected.abs().max(1.0) + 2e-4;
+        let same = found == expected || (found.is_nan() && expected.is_nan());
+        assert!(
+            same || (close && expected.is_finite()),
+            "{kernel}, {scan:?}: element {at} is {found}, not {expected}"
+        );
+    }
+    assert_eq!(
+        outputs.get(1).and_then(Array::as_i64),
+        scan.op.has_indices().then_some(&indices[..]),
+        "{kernel}, {scan:?}"
+    );
+    Verifier::default()
+        .check(&op, &arrays, &outputs)
+        .unwrap_or_else(|error| panic!("{kernel}, {scan:?}: {error}"));
+}
+
+fn every_operation_matches_f64_along_any_dimension(target: &Target) {
+    let cases = if target.info.id == "cpu" { 300 } else { 6 };
+    let others =
+        || proptest::collection::vec(proptest::sample::select(vec![1, 2, 3, 5, 9, 21]), 0..3);
+    for (index, &op) in ScanOp::ALL.iter().enumerate() {
+        for (turn, device) in target.whole_and_cramped().into_iter().enumerate() {
+            let shapes = (others(), awkward(2003), others(), specials(), 0..3usize);
+            property(
+                cases + (index + turn) as u32,
+                shapes,
+                |(mut outer, length, inner, specials, dtype)| {
+                    outer.truncate(3 - inner.len());
+                    let shape = [&outer[..], &[length], &inner].concat();
+                    let scan = Scan {
+                        op,
+                        shape,
+                        dim: outer.len(),
+                        dtype: DType::FLOATS[(dtype + index) % 3],
+                    };
+                    assert_matches(device, &scan, "default", spiked(&scan, &specials));
+                },
+            );
+        }
+    }
+    for shape in [&[][..], &[0], &[4, 0], &[0, 4]] {
+        let scan = Scan { op: ScanOp::Max, shape: shape.to_vec(), dim: 0, dtype: DType::F32 };
+        assert_matches(target.device(), &scan, "default", spiked(&scan, &[]));
+    }
+}
+
+/// The shapes have several tiles to a line, so every carry, look-back and fallback is taken.
+fn every_kernel_matches_f64(target: &Target) {
+    let devices = target.whole_and_cramped();
+    for (shape, dim) in [(vec![3, 20_483], 1), (vec![2, 1301, 21], 1)] {
+        let kernels = target
+            .device()
+            .kernels(&Op::Scan(Scan {
+                op: ScanOp::Sum,
+                shape: shape.clone(),
+                dim,
+                dtype: DType::F32,
+            }))
+            .unwrap();
+        for (index, kernel) in kernels.iter().enumerate() {
+            for (turn, &op) in ScanOp::ALL.iter().enumerate() {
+                let scan = Scan {
+                    op,
+                    shape: shape.clone(),
+                    dim,
+                    dtype: DType::FLOATS[(index + turn) % 3],
+                };
+                let device = devices[usize::from(turn == index % 5) % devices.len()];
+                assert_matches(device, &scan, kernel, spiked(&scan, &[]));
+                property(2, specials(), |specials| {
+                    assert_matches(device, &scan, kernel, spiked(&scan, &specials))
+                });
+            }
+        }
+    }
+}
+
+fn special_values_mean_what_they_do_in_pytorch(target: &Target) {
+    let ln2 = std::f32::consts::LN_2;
+    let cases: [(ScanOp, [f32; 7], [f32; 7], [i64; 7]); 7] = [
+        (
+            ScanOp::Max,
+            [-INF, -INF, 2.0, 2.0, NAN, 9.0, NAN],
+            [-INF, -INF, 2.0, 2.0, NAN, NAN, NAN],
+            [0, 1, 2, 3, 4, 4, 6],
+        ),
+        (
+            ScanOp::Min,
+            [INF, 0.0, -0.0, 1.0, -INF, NAN, -INF],
+            [INF, 0.0, 0.0, 0.0, -INF, NAN, NAN],
+            [0, 1, 2, 2, 4, 5, 5],
+        ),
+        (
+            ScanOp::Sum,
+            [1.0, 2.0, INF, 1.0, -INF, 1.0, 1.0],
+            [1.0, 3.0, INF, INF, NAN, NAN, NAN],
+            [0; 7],
+        ),
+        (
+            ScanOp::Prod,
+            [2.0, -3.0, INF, -1.0, 0.0, 1.0, 1.0],
+            [2.0, -6.0, -INF, INF, NAN, NAN, NAN],
+            [0; 7],
+        ),
+        (
+            ScanOp::LogSumExp,
+            [-INF, -INF, 0.0, -INF, 0.0, INF, INF],
+            [-INF, -INF, 0.0, 0.0, ln2, INF, INF],
+            [0; 7],
+        ),
+        (
+            ScanOp::LogSumExp,
+            [-5000.0, 3000.0, -9000.0, 3000.0, INF, NAN, 1.0],
+            [-5000.0, 3000.0, 3000.0, 3000.0 + ln2, INF, NAN, NAN],
+            [0; 7],
+        ),
+        (
+            ScanOp::LogSumExp,
+            [-3.4e38, -INF, 3.4e38, 0.0, -3.4e38, -INF, 1.0],
+            [-3.4e38, -3.4e38, 3.4e38, 3.4e38, 3.4e38, 3.4e38, 3.4e38],
+            [0; 7],
+        ),
+    ];
+    for (op, input, values, indices) in cases {
+        let input = target.device().upload(&Array::from_f32(&[7], &input).unwrap()).unwrap();
+        let scanned = target.device().scan(&input, op, -1).unwrap();
+        let found = scanned.values.download().unwrap().to_f32();
+        let same = |(a, b): (&f32, f32)| {
+            *a == b
+                || (a.is_nan() && b.is_nan())
+                || (b.is_finite() && (a - b).abs() <= 1e-6 * b.abs())
+        };
+        assert!(found.iter().zip(values).all(same), "{op}: {found:?}");
+        assert_eq!(
+            scanned.indices.map_or(vec![0; 7], |found| found
+                .download()
+                .unwrap()
+                .as_i64()
+                .unwrap()
+                .to_vec()),
+            indices,
+            "{op}"
+        );
+    }
+}
+
+fn last_sum_of_ones(device: &Device, length: usize, dtype: DType) -> f32 {
+    let ones = Array::from_f32(&[length], &vec![1.0; length]).unwrap().to_dtype(dtype).unwrap();
+    device
+        .scan(&device.upload(&ones).unwrap(), ScanOp::Sum, 0)
+        .unwrap()
+        .values
+        .download()
+        .unwrap()
+        .to_f32()[length - 1]
+}
+
+fn half_types_accumulate_in_f32(target: &Target) {
+    for dtype in [DType::F16, DType::BF16] {
+        assert_eq!(last_sum_of_ones(target.device(), 32_768, dtype), 32_768.0);
+    }
+}
+
+fn the_default_repeats_bit_for_bit(target: &Target) {
+    let input = target.device().upload(&Array::normal(&[400_003], DType::F32, 4).unwrap()).unwrap();
+    let scan = || target.device().scan(&input, ScanOp::Sum, 0).unwrap().values.download().unwrap();
+    let first = scan();
+    assert!((0..3).all(|_| scan() == first));
+    if target.info.id == "cpu" {
+        let in_pool = |threads| {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(scan)
+        };
+        assert!(in_pool(1) == first && in_pool(5) == first);
+    }
+}
+
+fn assert_verified(device: &Device, op: ScanOp, rows: usize, cols: usize) {
+    Case::new(Op::Scan(Scan::rows(op, rows, cols, DType::F32))).verify(device, 1).unwrap();
+}
+
+fn large_two_long_rows_and_a_million_short_ones(target: &Target) {
+    for &op in ScanOp::ALL {
+        assert_verified(target.device(), op, 2, 1_048_576);
+        assert_verified(target.device(), op, 1, 300_001);
+    }
+    assert_verified(target.device(), ScanOp::Sum, 1_048_576, 2);
+    assert_verified(target.device(), ScanOp::Max, 1_048_576, 2);
+}
+
+fn large_one_row_of_40_million(target: &Target) {
+    assert_verified(target.device(), ScanOp::Sum, 1, 40_000_000);
+}
+
+fn large_the_sum_of_2_to_the_25_ones_is_exact(target: &Target) {
+    assert_eq!(last_sum_of_ones(target.device(), 1 << 25, DType::F32), 33_554_432.0);
+}

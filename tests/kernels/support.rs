@@ -1,0 +1,126 @@
+//! What the kernel tests share.
+
+use std::sync::{Arc, OnceLock};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use tilemark::gpu::kernel::Limits;
+use tilemark::measure::Case;
+use tilemark::op::Op;
+use tilemark::{Array, Device, DeviceInfo, DeviceKind, OpenOptions};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    Nothing,
+    Gpu,
+    MatrixUnits,
+    /// Lavapipe runs forms of matrix unit that it does not list.
+    LavapipeMatrixUnits,
+}
+
+#[derive(Clone, Copy)]
+pub struct Test {
+    pub name: &'static str,
+    pub needs: Needs,
+    pub run: fn(&Target),
+}
+
+macro_rules! tests {
+    ($($needs:ident: $name:ident),+ $(,)?) => {
+        pub const TESTS: &[crate::support::Test] = &[
+            $(crate::support::Test { name: stringify!($name), needs: crate::support::Needs::$needs, run: $name }),+
+        ];
+    };
+}
+pub(crate) use tests;
+
+/// A device under test. Tests share it, and so its compiled shaders.
+#[derive(Clone)]
+pub struct Target {
+    pub info: DeviceInfo,
+    whole: Arc<OnceLock<Device>>,
+    cramped: Arc<OnceLock<Device>>,
+}
+
+impl Target {
+    pub fn new(info: DeviceInfo) -> Self {
+        Self { info, whole: Arc::default(), cramped: Arc::default() }
+    }
+
+    pub fn has(&self, needs: Needs) -> bool {
+        let units = self
+            .info
+            .features
+            .iter()
+            .any(|feature| feature.starts_with("matrix") && feature.ends_with("f16"));
+        match needs {
+            Needs::Nothing | Needs::Gpu => true,
+            Needs::MatrixUnits => units,
+            Needs::LavapipeMatrixUnits => units && self.info.name.starts_with("llvmpipe"),
+        }
+    }
+
+    pub fn device(&self) -> &Device {
+        self.whole.get_or_init(|| self.open(None))
+    }
+
+    /// The device as it is and, if it is a GPU, with tiny buffers and grids, so that small shapes
+    /// span many buffers and fold their grids.
+    pub fn whole_and_cramped(&self) -> Vec<&Device> {
+        let cramped = || self.cramped.get_or_init(|| self.with_limits(cramp));
+        [self.device()]
+            .into_iter()
+            .chain((self.info.kind != DeviceKind::Cpu).then(cramped))
+            .collect()
+    }
+
+    pub fn with_limits(&self, change: impl FnOnce(&mut Limits)) -> Device {
+        let mut limits = self.device().limits().unwrap().clone();
+        change(&mut limits);
+        self.open(Some(limits))
+    }
+
+    fn open(&self, limits: Option<Limits>) -> Device {
+        let mut options = OpenOptions::default();
+        (options.tuning_folder, options.limits) = (None, limits);
+        Device::open_with(&self.info, options).unwrap()
+    }
+}
+
+pub fn cramp(limits: &mut Limits) {
+    (limits.buffer_bytes, limits.grid) = (24_000, 11);
+}
+
+/// Runs a seeded property test.
+pub fn property<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    };
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        test(value);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+}
+
+/// 0, 1, primes, and sizes on and one off a tile, up to `most`.
+pub fn awkward(most: usize) -> impl Strategy<Value = usize> + Clone {
+    let tiles = [4, 8, 16, 32, 64, 128, 256, 1024, 4096]
+        .into_iter()
+        .flat_map(|tile| [tile - 1, tile, tile + 1]);
+    let sizes = [0, 1, 1, 2, 13, 47, 97, 199, 601, 2003, 9001].into_iter().chain(tiles);
+    proptest::sample::select(sizes.filter(|&size| size <= most).collect::<Vec<_>>())
+}
+
+pub fn run(device: &Device, op: &Op, kernel: &str, inputs: &[Array]) -> Vec<Array> {
+    Case::new(op.clone())
+        .with_kernel(kernel)
+        .outputs(device, inputs)
+        .unwrap_or_else(|error| panic!("{kernel} on {op:?}: {error}"))
+}

@@ -1,0 +1,259 @@
+//! Plans for real vendors' limits, checked with no device.
+
+use std::collections::HashSet;
+
+use tilemark::gpu::kernel::{
+    BufferId, Choice, Limits, MatrixUnit, Program, SUBMISSION_SECONDS, Shader, Variant, plan, scan,
+};
+use tilemark::op::{Matmul, NewtonSchulz, Op, Probe, ProbeKind, ProductShape, Scan};
+use tilemark::{DType, ScanOp};
+
+fn nvidia() -> Limits {
+    Limits {
+        buffer_bytes: (1 << 31) - 1040,
+        threads: 1024,
+        workgroup_bytes: 48 << 10,
+        subgroups: Some((32, 32)),
+        matrix_units: vec![MatrixUnit { side: 16, dtype: DType::F16 }],
+        loads_fragments_from_vectors: true,
+        ..Limits::default()
+    }
+}
+
+fn apple() -> Limits {
+    let matrix_units = [DType::F16, DType::F32].map(|dtype| MatrixUnit { side: 8, dtype }).to_vec();
+    Limits {
+        workgroup_bytes: 32 << 10,
+        subgroups: Some((4, 64)),
+        matrix_units,
+        loads_fragments_from_vectors: false,
+        ..nvidia()
+    }
+}
+
+fn dx12() -> Limits {
+    Limits { workgroup_bytes: 32 << 10, subgroups: None, matrix_units: vec![], ..nvidia() }
+}
+
+fn product(m: usize, n: usize, k: usize, dtype: DType) -> Op {
+    Op::Matmul(Matmul::new(ProductShape::new(m, n, k, dtype)))
+}
+
+fn variants(op: &Op, limits: &Limits) -> Vec<Variant> {
+    Variant::ranked(op.recipe().unwrap().steps().last().unwrap(), limits)
+}
+
+/// With `forced` for the last step, and the default for any others.
+fn planned(op: &Op, limits: &Limits, forced: Variant, rate: f64) -> Program {
+    let recipe = op.recipe().unwrap();
+    let mut choices: Vec<_> = recipe
+        .steps()
+        .map(|step| Choice { variant: Variant::ranked(step, limits)[0], rate })
+        .collect();
+    choices.last_mut().unwrap().variant = forced;
+    plan(&recipe, limits, &choices).unwrap()
+}
+
+fn default_plan(op: &Op, limits: &Limits, rate: f64) -> Program {
+    planned(op, limits, variants(op, limits)[0], rate)
+}
+
+fn assert_within(program: &Program, limits: &Limits) {
+    let sizes: Vec<Vec<u64>> = program
+        .layouts
+        .iter()
+        .map(|layout| layout.pieces().map(|piece| layout.bytes(&piece)).collect())
+        .collect();
+    assert!(
+        sizes.iter().flatten().chain(&program.scratch).all(|&bytes| bytes <= limits.buffer_bytes)
+    );
+    for dispatch in program.chains.iter().flatten() {
+        assert!(dispatch.grid.iter().all(|side| (1..=limits.grid).contains(side)));
+        assert!(dispatch.grid.iter().product::<u32>() >= dispatch.parameters[0]);
+        let bindings = program.shaders[dispatch.shader].bindings();
+        for (binding, buffer) in bindings
+            .iter()
+            .zip(&dispatch.buffers)
+            .filter_map(|(binding, buffer)| Some((binding, (*buffer)?)))
+        {
+            assert!(match buffer {
+                BufferId::Piece { slot, piece } => piece < sizes[slot].len(),
+                BufferId::Scratch(index) => index < program.scratch.len(),
+            });
+            assert!(
+                !binding.writable
+                    || dispatch.buffers.iter().filter(|&&other| other == Some(buffer)).count() == 1
+            );
+        }
+    }
+}
+
+/// Parses and validates a shader, and checks what it asks of the device.
+fn assert_valid(shader: &Shader, limits: &Limits) {
+    let source = shader.source();
+    let module = naga::front::wgsl::parse_str(&source)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    let mut validator = naga::valid::Validator::new(
+        naga::valid::ValidationFlags::all(),
+        naga::valid::Capabilities::all(),
+    );
+    validator.validate(&module).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    let shared = module
+        .global_variables
+        .iter()
+        .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let bytes: u32 =
+        shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
+    assert!(bytes as usize <= limits.workgroup_bytes, "{shader:?} takes {bytes} bytes");
+    assert!(
+        module.entry_points[0].workgroup_size[0] as usize <= limits.threads
+            && shader.bindings().len() <= 8
+    );
+}
+
+#[test]
+fn every_variant_is_valid_wgsl_within_each_vendors_limits() {
+    let mut seen = HashSet::new();
+    for (turn, limits) in [Limits::default(), nvidia(), apple()].into_iter().enumerate() {
+        let mut ops = vec![
+            Op::NewtonSchulz(NewtonSchulz::new(64, 128, DType::F16)),
+            product(64, 64, 4096, DType::FLOATS[turn]),
+        ];
+        ops.push(product(64, 64, 4096, DType::FLOATS[(turn + 1) % 3]));
+        for (index, &op) in ScanOp::ALL.iter().enumerate() {
+            let dtype = DType::FLOATS[(turn + index) % 3];
+            ops.extend(
+                [0, 1].map(|dim| Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype })),
+            );
+        }
+        let matrix = limits.matrix_units.iter().map(|unit| ProbeKind::Matrix {
+            rounds: 8,
+            side: unit.side as u32,
+            dtype: unit.dtype,
+        });
+        ops.extend(
+            matrix
+                .chain([ProbeKind::Read, ProbeKind::Copy])
+                .map(|kind| Op::Probe(Probe { kind, rows: 3 })),
+        );
+        for op in &ops {
+            for variant in variants(op, &limits) {
+                let program = planned(op, &limits, variant, 1e12);
+                assert_within(&program, &limits);
+                program
+                    .shaders
+                    .into_iter()
+                    .filter(|shader| seen.insert(shader.clone()))
+                    .for_each(|shader| assert_valid(&shader, &limits));
+            }
+        }
+    }
+    assert!(seen.len() > 100);
+}
+
+#[test]
+fn a_product_of_32768_cubed_is_cut_to_each_vendors_limits_and_watchdog() {
+    for (limits, rate) in [(nvidia(), 4e14), (nvidia(), 3e13), (apple(), 2e12), (dx12(), 3e11)] {
+        for dtype in DType::FLOATS {
+            let program = default_plan(&product(32_768, 32_768, 32_768, dtype), &limits, rate);
+            assert_within(&program, &limits);
+            program.shaders.iter().for_each(|shader| assert_valid(shader, &limits));
+            let is_product =
+                |shader: &Shader| ["matmul/tiled", "matmul/matrix"].contains(&shader.name());
+            let products = || {
+                program.chains[0]
+                    .iter()
+                    .filter(|dispatch| is_product(&program.shaders[dispatch.shader]))
+            };
+            assert!(
+                products().all(|dispatch| dispatch.seconds <= 1.3 * SUBMISSION_SECONDS),
+                "{dtype} at {rate:e}"
+            );
+            let flops = products().map(|dispatch| dispatch.seconds).sum::<f64>() * rate;
+            assert!(
+                (flops / (2.0 * 32_768f64.powi(3)) - 1.0).abs() < 1e-9,
+                "the dispatches cover the product once"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_long_sum_alone_is_cut_for_time() {
+    let program = default_plan(&product(128, 128, 30_000, DType::F32), &Limits::default(), 2e9);
+    assert!(
+        program.chains[0].len() > 8
+            && program.chains[0]
+                .iter()
+                .all(|dispatch| dispatch.seconds <= 1.3 * SUBMISSION_SECONDS)
+    );
+}
+
+#[test]
+fn more_workgroups_than_a_grid_side_holds_are_folded() {
+    let program = default_plan(
+        &Op::Scan(Scan::rows(ScanOp::Sum, 100_000, 4096, DType::F32)),
+        &nvidia(),
+        1e12,
+    );
+    assert_within(&program, &nvidia());
+    assert_eq!(program.chains[0][0].grid, [50_000, 2, 1]);
+}
+
+#[test]
+fn defaults_follow_the_shape_and_the_device() {
+    let default = |op: Op, limits: Limits| variants(&op, &limits)[0].name();
+    let cases = [
+        (product(4096, 4096, 4096, DType::F32), nvidia(), "tiled-128x128x16-8x8"),
+        (product(4097, 4097, 4097, DType::F32), nvidia(), "tiled-128x128x16-8x8"),
+        (product(4096, 4096, 4096, DType::F16), nvidia(), "matrix16-128x128x32-64x32-w32"),
+        (product(4096, 4096, 4096, DType::BF16), nvidia(), "matrix16-128x128x32-64x32-w32"),
+        (product(4096, 4096, 4096, DType::F32), apple(), "matrix8-64x64x16-32x32-w32"),
+        (product(4096, 4096, 4096, DType::F16), dx12(), "tiled-128x128x16-8x8"),
+        (product(32_768, 4, 32_768, DType::BF16), nvidia(), "skinny-4"),
+        (product(4096, 8, 4096, DType::F16), nvidia(), "skinny-8-split"),
+        (product(16, 8192, 8192, DType::F32), nvidia(), "skinny-16-split"),
+        (product(64, 64, 65_536, DType::F32), dx12(), "tiled-64x64x16-8x4-split"),
+        (Op::Scan(Scan::rows(ScanOp::Sum, 1 << 20, 8, DType::F32)), dx12(), "rows"),
+        (Op::Scan(Scan::rows(ScanOp::Sum, 4096, 32_768, DType::F32)), nvidia(), "carry-subgroup"),
+        (Op::Scan(Scan::rows(ScanOp::Sum, 2, 1 << 20, DType::F32)), dx12(), "reduce-then-scan"),
+    ];
+    let (found, expected): (Vec<_>, Vec<_>) =
+        cases.into_iter().map(|(op, limits, name)| (default(op, limits), name)).unzip();
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn two_long_rows_fill_a_gpu() {
+    let program =
+        default_plan(&Op::Scan(Scan::rows(ScanOp::Sum, 2, 1 << 22, DType::F32)), &nvidia(), 1e12);
+    assert_eq!(
+        program.chains[0].iter().map(|dispatch| dispatch.grid[0]).collect::<Vec<_>>(),
+        [1024, 1024]
+    );
+}
+
+#[test]
+fn the_fitted_layout_gives_every_published_entry() {
+    let limits = Limits { threads: 512, ..Limits::default() };
+    let mut entries = 0;
+    for line in include_str!("data/scan-threads.csv").lines().skip(1) {
+        let fields: Vec<usize> =
+            line.split(',').take(3).map(|field| field.parse().unwrap()).collect();
+        let scan = Scan::rows(ScanOp::Sum, fields[0], fields[1], DType::F32);
+        let threads = |name: &str| {
+            let variant = scan::Variant::ranked(&scan, &limits)
+                .into_iter()
+                .find(|variant| variant.to_string() == name)
+                .unwrap();
+            (variant.threads(&scan, &limits).all, variant.threads(&scan, &limits).along)
+        };
+        assert_eq!(
+            (threads("fitted"), threads("fixed")),
+            ((512, 1 << fields[2]), (512, 16)),
+            "{line}"
+        );
+        entries += 1;
+    }
+    assert_eq!(entries, 148);
+}
