@@ -35,6 +35,8 @@ class Case:
         return " ".join(filter(None, [self.op, self.scan, "x".join(map(str, self.sizes))]))
 
 
+# Each peer with its library. The last calls PyTorch as most code does, with a new output each time.
+PEERS = {"numpy": "numpy", "torch": "torch", "torch, allocating": "torch"}
 LIBRARIES = ("numpy", "torch")
 SCAN_SHAPES = [(2, 4_194_304), (128, 65_536), (4096, 2048)]
 CASES = [
@@ -42,7 +44,8 @@ CASES = [
     Case("matmul", (2048, 2048, 2048), (*LIBRARIES, "f16", "bf16")),
     Case("matmul", (2047, 2049, 2051), LIBRARIES),
     Case("matmul", (4096, 4, 4096), LIBRARIES),
-    *(Case("scan", shape, ("torch",), op) for op in ("sum", "logsumexp", "max") for shape in SCAN_SHAPES),
+    *(Case("scan", shape, ("torch",), op) for op in ("sum", "logsumexp") for shape in SCAN_SHAPES),
+    *(Case("scan", shape, ("torch", "torch, allocating"), "max") for shape in SCAN_SHAPES),
     Case("scan", (1_048_576, 8), ("torch",), "sum"),
     Case("newton-schulz", (768, 3072), ("torch",)),
     Case("newton-schulz", (1024, 1024), ("torch",)),
@@ -59,7 +62,7 @@ def numpy_work(case: Case) -> Callable[[], Any]:
     return lambda: np.matmul(a, b, out=out)
 
 
-def torch_work(case: Case) -> Callable[[], Any]:
+def torch_work(case: Case, allocating: bool) -> Callable[[], Any]:
     import torch
 
     torch.manual_seed(1)
@@ -71,7 +74,7 @@ def torch_work(case: Case) -> Callable[[], Any]:
         x, out = torch.randn(case.sizes), torch.empty(case.sizes)
         if case.scan == "max":
             indices = torch.empty(case.sizes, dtype=torch.int64)
-            return lambda: torch.cummax(x, 1, out=(out, indices))
+            return lambda: torch.cummax(x, 1, out=None if allocating else (out, indices))
         scan = torch.cumsum if case.scan == "sum" else torch.logcumsumexp
         return lambda: scan(x, 1, out=out)
 
@@ -122,9 +125,9 @@ def time_tilemark(case: Case, dtype: str, arguments: argparse.Namespace) -> floa
 
 
 def time_contender(case: Case, contender: str, arguments: argparse.Namespace) -> float:
-    if contender not in LIBRARIES:
+    if contender not in PEERS:
         return time_tilemark(case, contender, arguments)
-    python = getattr(arguments, f"{contender}_python")
+    python = getattr(arguments, f"{PEERS[contender]}_python")
     return float(output_of([python, __file__, case.name, "--worker", contender, f"--seconds={arguments.seconds}"]))
 
 
@@ -146,7 +149,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tilemark", default=Path(__file__).parent.parent / "target/release/tilemark")
     for library in LIBRARIES:
         parser.add_argument(f"--{library}-python", default=sys.executable, help=f"a Python that has {library}")
-    parser.add_argument("--worker", choices=LIBRARIES, help=argparse.SUPPRESS)
+    parser.add_argument("--worker", choices=PEERS, help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
@@ -156,8 +159,9 @@ def main() -> None:
     if not cases or arguments.rounds < 1:
         sys.exit(f"nothing to run; the cases are {', '.join(case.name for case in CASES)}")
     if arguments.worker:
-        work = numpy_work if arguments.worker == "numpy" else torch_work
-        print(median_seconds(work(cases[0]), arguments.seconds))
+        is_numpy = arguments.worker == "numpy"
+        work = numpy_work(cases[0]) if is_numpy else torch_work(cases[0], allocating=arguments.worker != "torch")
+        print(median_seconds(work, arguments.seconds))
         return
 
     print("| case | tilemark f32, ms | peer | peer, ms | ratio | range |\n|---|--:|---|--:|--:|--:|")
@@ -167,7 +171,7 @@ def main() -> None:
         milliseconds = {name: 1e3 * statistics.median(times[name] for times in rounds) for name in turns}
         for peer in case.peers:
             ratios = sorted(times[peer] / times["f32"] for times in rounds)
-            label = peer if peer in LIBRARIES else f"tilemark {peer}"
+            label = peer if peer in PEERS else f"tilemark {peer}"
             cells = [case.name, f"{milliseconds['f32']:.3g}", label, f"{milliseconds[peer]:.3g}"]
             cells += [f"{statistics.median(ratios):.2f}", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"]
             print(f"| {' | '.join(cells)} |", flush=True)

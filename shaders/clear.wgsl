@@ -1,7 +1,7 @@
 // Zeroes the start of a buffer.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     quads: u32,
 }
 
@@ -11,7 +11,7 @@ struct Params {
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
     let at = place.group * THREADS + place.thread;
-    if place.group < params.groups && at < params.quads {
+    if !place.spare && at < params.quads {
         out[at] = vec4(0u);
     }
 }

@@ -2,9 +2,18 @@
 
 @group(0) @binding(0) var<uniform> params: Params;
 
+// The first field of every `Params`. On DX12, `num_workgroups` is wrong outside the entry point.
+struct Grid {
+    groups: u32,
+    x: u32,
+    y: u32,
+    z: u32,
+}
+
 struct Place {
-    // The last few workgroups of a folded grid lie beyond `params.groups`, and must do nothing.
     group: u32,
+    // The last few workgroups of a folded grid have no work, and must do nothing.
+    spare: bool,
     thread: u32,
     subgroup: u32,
     subgroups: u32,
@@ -12,8 +21,9 @@ struct Place {
     width: u32,
 }
 
-fn unfold(group: vec3<u32>, grid: vec3<u32>) -> u32 {
-    return group.x + grid.x * (group.y + grid.y * group.z);
+fn place_at(folded: vec3<u32>, thread: u32, subgroup: u32, subgroups: u32, width: u32) -> Place {
+    let group = folded.x + params.grid.x * (folded.y + params.grid.y * folded.z);
+    return Place(group, group >= params.grid.groups, thread, subgroup, subgroups, width);
 }
 
 // Which of the four positions from `first` on lie before `end`.

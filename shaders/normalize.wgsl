@@ -5,7 +5,7 @@
 // sums: of the small values scaled up, of the middling ones, and of the large ones scaled down.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     second_pass: u32,
     // Of the window of each matrix that this dispatch covers.
     rows: u32,
@@ -93,7 +93,7 @@ fn is_special(value: f32) -> bool {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     let matrix = place.group / params.shares;

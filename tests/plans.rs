@@ -88,7 +88,7 @@ fn assert_within(program: &Program, limits: &Limits) {
     }
 }
 
-/// Parses and validates a shader, and checks what it asks of the device.
+/// Validates a shader, translates it for Metal or DX12, and checks what it asks of the device.
 fn assert_valid(shader: &Shader, limits: &Limits) {
     let source = shader.source();
     let module = naga::front::wgsl::parse_str(&source)
@@ -97,7 +97,21 @@ fn assert_valid(shader: &Shader, limits: &Limits) {
         naga::valid::ValidationFlags::all(),
         naga::valid::Capabilities::all(),
     );
-    validator.validate(&module).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    let info = validator
+        .validate(&module)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    if *limits == apple() {
+        let options = naga::back::msl::Options { lang_version: (3, 0), ..Default::default() };
+        let (_, translated) =
+            naga::back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+        assert!(translated.entry_point_names[0].is_ok(), "{shader:?}");
+    } else if limits.matrix_units.is_empty() {
+        let (options, pipeline) = Default::default();
+        let translated = naga::back::hlsl::Writer::new(String::new(), &options, &pipeline)
+            .write(&module, &info, None)
+            .unwrap();
+        assert!(translated.entry_point_names[0].is_ok(), "{shader:?}");
+    }
     let shared = module
         .global_variables
         .iter()
@@ -190,6 +204,14 @@ fn a_long_sum_alone_is_cut_for_time() {
 }
 
 #[test]
+fn a_product_with_no_terms_is_one_dispatch() {
+    assert_eq!(
+        default_plan(&product(2000, 2000, 0, DType::F32), &nvidia(), 1e12).chains[0].len(),
+        1
+    );
+}
+
+#[test]
 fn more_workgroups_than_a_grid_side_holds_are_folded() {
     let program = default_plan(
         &Op::Scan(Scan::rows(ScanOp::Sum, 100_000, 4096, DType::F32)),
@@ -206,8 +228,8 @@ fn defaults_follow_the_shape_and_the_device() {
     let cases = [
         (product(4096, 4096, 4096, DType::F32), nvidia(), "tiled-128x128x16-8x8"),
         (product(4097, 4097, 4097, DType::F32), nvidia(), "tiled-128x128x16-8x8"),
-        (product(4096, 4096, 4096, DType::F16), nvidia(), "matrix16-128x128x32-64x32-w32"),
-        (product(4096, 4096, 4096, DType::BF16), nvidia(), "matrix16-128x128x32-64x32-w32"),
+        (product(4096, 4096, 4096, DType::F16), nvidia(), "matrix16-128x128x32-64x64-w32"),
+        (product(4096, 4096, 4096, DType::BF16), nvidia(), "matrix16-128x128x32-64x64-w32"),
         (product(4096, 4096, 4096, DType::F32), apple(), "matrix8-64x64x16-32x32-w32"),
         (product(4096, 4096, 4096, DType::F16), dx12(), "tiled-128x128x16-8x8"),
         (product(32_768, 4, 32_768, DType::BF16), nvidia(), "skinny-4"),

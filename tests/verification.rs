@@ -118,6 +118,20 @@ fn a_lost_scan_carry_is_caught_for_every_operation() {
 }
 
 #[test]
+fn a_tile_missing_late_in_a_very_long_sum_is_caught() {
+    let solved = Solved::new(Op::Scan(Scan::rows(ScanOp::Sum, 1, 1 << 24, DType::F32)));
+    // A tile's total is typically 64.
+    solved.assert_caught(|y| y[(1 << 24) - 4096..].iter_mut().for_each(|sum| *sum += 2.0));
+}
+
+#[test]
+fn a_dropped_step_of_a_very_long_product_is_caught() {
+    // Sixteen terms typically add up to 4.
+    Solved::new(Op::Matmul(Matmul::new(ProductShape::new(4, 4, 1 << 20, DType::F32))))
+        .assert_caught(|c| c[5] += 4.0);
+}
+
+#[test]
 fn a_wrong_index_is_caught() {
     let mut solved = Solved::new(Op::Scan(Scan::rows(ScanOp::Max, 3, 5000, DType::BF16)));
     solved.outputs[1].bytes_mut()[8 * 9000] ^= 1;

@@ -7,7 +7,10 @@ alias ElementScalar = f32;
 alias ElementQuad = vec4<f32>;
 alias ElementPair = vec2<f32>;
 const ELEMENT_PER_WORD = 1u;
+// What a matmul loads at a time: one or more quads.
+alias ElementLoad = ElementQuad;
 
+fn element_quad_of(loaded: ElementLoad, index: u32) -> ElementQuad { return loaded; }
 fn element_widen(quad: ElementQuad) -> vec4<f32> { return quad; }
 fn element_narrow(values: vec4<f32>) -> ElementQuad { return values; }
 fn element_widen_pair(pair: ElementPair) -> vec2<f32> { return pair; }

@@ -5,6 +5,11 @@ alias ElementScalar = f32;
 alias ElementQuad = vec2<u32>;
 alias ElementPair = u32;
 const ELEMENT_PER_WORD = 2u;
+alias ElementLoad = ElementQuad;
+
+fn element_quad_of(loaded: ElementLoad, index: u32) -> ElementQuad {
+    return loaded;
+}
 
 fn element_widen(quad: ElementQuad) -> vec4<f32> {
     return vec4(element_widen_pair(quad.x), element_widen_pair(quad.y));

@@ -5,14 +5,12 @@ diagnostic(off, derivative_uniformity);
 
 struct Invocation {
     @builtin(workgroup_id) group: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 }
 
 fn place_of(it: Invocation) -> Place {
     let subgroup = it.thread / ASSUMED_WIDTH;
-    let group = unfold(it.group, it.grid);
-    return Place(group, it.thread, subgroup, THREADS / ASSUMED_WIDTH, ASSUMED_WIDTH);
+    return place_at(it.group, it.thread, subgroup, THREADS / ASSUMED_WIDTH, ASSUMED_WIDTH);
 }
 
 // Right only for a width of 1.

@@ -5,7 +5,6 @@ diagnostic(off, derivative_uniformity);
 
 struct Invocation {
     @builtin(workgroup_id) group: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(subgroup_id) subgroup: u32,
     @builtin(num_subgroups) subgroups: u32,
     @builtin(subgroup_size) width: u32,
@@ -15,7 +14,7 @@ struct Invocation {
 fn place_of(it: Invocation) -> Place {
     // Lanes have no promised relation to `local_invocation_index`, so they number the threads.
     let thread = it.subgroup * it.width + it.lane;
-    return Place(unfold(it.group, it.grid), thread, it.subgroup, it.subgroups, it.width);
+    return place_at(it.group, thread, it.subgroup, it.subgroups, it.width);
 }
 
 fn from_lane(words: vec2<u32>, lane: u32) -> vec2<u32> {

@@ -9,7 +9,7 @@ fn main(invocation: Invocation) {
     let work = work_of(place.group);
     let row = work.row + place.thread / (TILE_N / 4u) * 4u;
     let col = work.col + place.thread % (TILE_N / 4u) * 4u;
-    if is_idle(place.group, work) || row >= params.m || col >= params.n {
+    if is_idle(place, work) || row >= params.m || col >= params.n {
         return;
     }
     var sums: Block;

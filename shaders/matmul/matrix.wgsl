@@ -2,7 +2,8 @@
 // (MatrixC). Both operands are staged k-major, which is how those units load fastest.
 //
 // The tile is cut into SECTIONS of DOWN × ACROSS fragments, one to a subgroup. The number of
-// subgroups cannot be chosen: spare ones only help to load, and too few take several rounds.
+// subgroups cannot be chosen: spare ones repeat a section and store nothing, because a branch
+// around the products would cost a copy of the sums; too few take several rounds.
 
 enable wgpu_cooperative_matrix;
 
@@ -38,7 +39,7 @@ fn section_col(section: u32) -> u32 {
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
     let work = work_of(place.group);
-    if is_idle(place.group, work) {
+    if is_idle(place, work) {
         return;
     }
     for (var first = 0u; first < SECTIONS; first += place.subgroups) {
@@ -48,9 +49,9 @@ fn main(invocation: Invocation) {
 
 fn multiply_sections(work: Work, place: Place, first: u32) {
     let section = first + place.subgroup;
-    let left_at = section_row(section) * PITCH;
-    let right_at = (TILE_M + section_col(section)) * PITCH;
     let stride = PITCH / STAGED_PACKING;
+    let left_at = section_row(section % SECTIONS) * stride;
+    let right_at = (TILE_M + section_col(section % SECTIONS)) * stride;
 
     var sums: array<MatrixC, DOWN * ACROSS>;
     for (var i = 0u; i < DOWN; i++) { // unroll
@@ -64,19 +65,17 @@ fn multiply_sections(work: Work, place: Place, first: u32) {
         workgroupBarrier();
         fetched = fetch_step(work, place.thread, k + TILE_K);
 
-        if section < SECTIONS {
-            for (var slice = 0u; slice < SLICES; slice++) { // unroll
-                var right: array<MatrixB, ACROSS>;
+        for (var slice = 0u; slice < SLICES; slice++) { // unroll
+            var right: array<MatrixB, ACROSS>;
+            for (var j = 0u; j < ACROSS; j++) { // unroll
+                let at = right_at + (j * SIDE * PITCH + slice * SIDE) / STAGED_PACKING;
+                right[j] = coopLoad<MatrixB>(&staged[at], stride);
+            }
+            for (var i = 0u; i < DOWN; i++) { // unroll
+                let at = left_at + (i * SIDE * PITCH + slice * SIDE) / STAGED_PACKING;
+                let left = coopLoadT<MatrixA>(&staged[at], stride);
                 for (var j = 0u; j < ACROSS; j++) { // unroll
-                    let at = (right_at + j * SIDE * PITCH + slice * SIDE) / STAGED_PACKING;
-                    right[j] = coopLoad<MatrixB>(&staged[at], stride);
-                }
-                for (var i = 0u; i < DOWN; i++) { // unroll
-                    let at = (left_at + i * SIDE * PITCH + slice * SIDE) / STAGED_PACKING;
-                    let left = coopLoadT<MatrixA>(&staged[at], stride);
-                    for (var j = 0u; j < ACROSS; j++) { // unroll
-                        sums[i * ACROSS + j] = coopMultiplyAdd(left, right[j], sums[i * ACROSS + j]);
-                    }
+                    sums[i * ACROSS + j] = coopMultiplyAdd(left, right[j], sums[i * ACROSS + j]);
                 }
             }
         }

@@ -10,7 +10,7 @@ var<workgroup> tile: array<f32, THREADS>;
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
     let work = work_of(place.group);
-    if is_idle(place.group, work) {
+    if is_idle(place, work) {
         return;
     }
     let y = place.thread / TILE_N;

@@ -2,51 +2,49 @@
 //
 // Both are seen as lines of k terms: the rows of A, and the columns of B. An operand is k-major
 // (A_K_MAJOR, B_K_MAJOR) if a line's terms are adjacent. A patch can be turned in registers for
-// free, so every load is a vector load. A fetch takes WIDE patches that are adjacent in memory.
+// free, so every load is a vector load. A load holds WIDE quads, so a fetch holds WIDE patches.
 //
 // Lines beyond the edge repeat the last one, and their sums are never stored. Terms beyond the
 // end are set to zero.
 
-@group(0) @binding(1) var<storage, read> a: array<InQuad>;
-@group(0) @binding(2) var<storage, read> b: array<InQuad>;
+@group(0) @binding(1) var<storage, read> a: array<InLoad>;
+@group(0) @binding(2) var<storage, read> b: array<InLoad>;
 
-alias Fetched = array<InQuad, 4u * WIDE>;
+alias Fetched = array<InLoad, 4>;
 alias Patch = array<vec4<InScalar>, 4>;
 
-// The offset of stored row `r` of the fetch at a line and a term.
+// The offset, in loads, of stored row `r` of the fetch at a line and a term.
 fn offset_of(k_major: bool, pitch: u32, lines: u32, line: u32, k: u32, r: u32) -> u32 {
     if k_major {
-        return min(line + r, lines - 1u) * pitch + min(k, params.k - 1u) / (4u * WIDE) * WIDE;
+        return min(line + r, lines - 1u) * (pitch / WIDE) + min(k, params.k - 1u) / (4u * WIDE);
     }
-    return min(k + r, params.k - 1u) * pitch + min(line, lines - 1u) / (4u * WIDE) * WIDE;
+    return min(k + r, params.k - 1u) * (pitch / WIDE) + min(line, lines - 1u) / (4u * WIDE);
 }
 
 fn fetch_a(work: Work, line: u32, k: u32) -> Fetched {
-    var quads: Fetched;
-    let origin = params.a_at + work.matrix * params.a_stride;
+    var rows: Fetched;
+    let origin = (params.a_at + work.matrix * params.a_stride) / WIDE;
     for (var r = 0u; r < 4u; r++) { // unroll
-        let at = origin + offset_of(A_K_MAJOR, params.a_pitch, params.m, work.row + line, k, r);
-        for (var w = 0u; w < WIDE; w++) { // unroll
-            quads[4u * w + r] = a[at / WIDE * WIDE + w];
-        }
+        rows[r] = a[origin + offset_of(A_K_MAJOR, params.a_pitch, params.m, work.row + line, k, r)];
     }
-    return quads;
+    return rows;
 }
 
 fn fetch_b(work: Work, line: u32, k: u32) -> Fetched {
-    var quads: Fetched;
-    let origin = params.b_at + work.matrix * params.b_stride;
+    var rows: Fetched;
+    let origin = (params.b_at + work.matrix * params.b_stride) / WIDE;
     for (var r = 0u; r < 4u; r++) { // unroll
-        let at = origin + offset_of(B_K_MAJOR, params.b_pitch, params.n, work.col + line, k, r);
-        for (var w = 0u; w < WIDE; w++) { // unroll
-            quads[4u * w + r] = b[at / WIDE * WIDE + w];
-        }
+        rows[r] = b[origin + offset_of(B_K_MAJOR, params.b_pitch, params.n, work.col + line, k, r)];
     }
-    return quads;
+    return rows;
 }
 
-fn widened(q0: InQuad, q1: InQuad, q2: InQuad, q3: InQuad) -> Patch {
-    return Patch(in_widen(q0), in_widen(q1), in_widen(q2), in_widen(q3));
+fn patch_of(rows: Fetched, index: u32) -> Patch {
+    var stored: Patch;
+    for (var r = 0u; r < 4u; r++) { // unroll
+        stored[r] = in_widen(in_quad_of(rows[r], index));
+    }
+    return stored;
 }
 
 // Zeroes the terms from `k_end` on, in a patch as stored that starts at term `k`.

@@ -5,7 +5,7 @@
 // quads: groups of four elements.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     m: u32,
     n: u32,
     k: u32,
@@ -83,8 +83,8 @@ fn work_of(group: u32) -> Work {
     );
 }
 
-fn is_idle(group: u32, work: Work) -> bool {
-    if group >= params.groups || (params.symmetric != 0u && work.col >= work.row + TILE_M) {
+fn is_idle(place: Place, work: Work) -> bool {
+    if place.spare || (params.symmetric != 0u && work.col >= work.row + TILE_M) {
         return true;
     }
     if params.if_scaled + params.if_unscaled == 0u {

@@ -7,7 +7,7 @@
 // SHARERS threads share a line if K_MAJOR, and otherwise a quad of four lines.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     groups_per_matrix: u32,
     lines: u32,
     k: u32,
@@ -70,7 +70,7 @@ fn magnitudes(values: vec4<f32>) -> vec4<u32> {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     let matrix = place.group / params.groups_per_matrix;

@@ -7,7 +7,7 @@
 // sum of its terms' magnitudes: a quarter of what rounding one term to bf16 could do.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     m: u32,
     n: u32,
     k: u32,
@@ -32,7 +32,7 @@ fn worst_of(first: u32, lines: u32, thread: u32) -> vec2<f32> {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     worst[place.thread] = vec4(

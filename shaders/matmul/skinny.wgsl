@@ -11,8 +11,8 @@ const OWNERS_N = TILE_N / (4u * ACROSS);
 var<workgroup> partial: array<vec4<f32>, 4u * THREADS>;
 
 // A patch with one vector of four lines for each term.
-fn by_term(quads: Fetched, k_major: bool, k: u32, k_end: u32) -> Patch {
-    var stored = widened(quads[0], quads[1], quads[2], quads[3]);
+fn by_term(fetched: Fetched, k_major: bool, k: u32, k_end: u32) -> Patch {
+    var stored = patch_of(fetched, 0u);
     if k + 4u > k_end {
         stored = masked(stored, k_major, k, k_end);
     }
@@ -23,7 +23,7 @@ fn by_term(quads: Fetched, k_major: bool, k: u32, k_end: u32) -> Patch {
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
     let work = work_of(place.group);
-    if is_idle(place.group, work) {
+    if is_idle(place, work) {
         return;
     }
     let sharer = select(place.thread / OWNERS, place.thread % SHARERS, SHARERS_ADJACENT);

@@ -61,10 +61,10 @@ fn stage_step(work: Work, thread: u32, k: u32, fetched: Step) {
     }
 }
 
-fn stage_fetch(quads: Fetched, k_major: bool, spot: Spot, terms_left: u32) {
+fn stage_fetch(rows: Fetched, k_major: bool, spot: Spot, terms_left: u32) {
     var stored: array<Patch, WIDE>;
     for (var w = 0u; w < WIDE; w++) { // unroll
-        stored[w] = widened(quads[4u * w], quads[4u * w + 1u], quads[4u * w + 2u], quads[4u * w + 3u]);
+        stored[w] = patch_of(rows, w);
     }
     if terms_left < TILE_K {
         for (var w = 0u; w < WIDE; w++) { // unroll

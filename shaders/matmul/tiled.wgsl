@@ -23,7 +23,7 @@ fn stage_patch(line: u32, k: u32, values: Patch) {
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
     let work = work_of(place.group);
-    if is_idle(place.group, work) {
+    if is_idle(place, work) {
         return;
     }
     let y = place.thread / THREADS_N;

@@ -4,7 +4,7 @@
 enable wgpu_cooperative_matrix;
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     rounds: u32,
     // 1, which the compiler must not know.
     factor: f32,
@@ -20,7 +20,7 @@ var<workgroup> factors: array<InScalar, 2u * AREA>;
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     for (var at = place.thread; at < AREA; at += THREADS) {

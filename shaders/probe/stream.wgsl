@@ -3,7 +3,7 @@
 // and with none of them it is a copy.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     rounds: u32,
     // Both are 1, which the compiler must not know.
     factor: f32,
@@ -19,7 +19,7 @@ var<workgroup> partial: array<f32, THREADS>;
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     let first = place.group * QUADS * THREADS + place.thread;

@@ -27,7 +27,7 @@ fn carry_into(seat: Seat, segment: u32) -> PerRun {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     let seat = seat_of(place, place.group / params.segments);

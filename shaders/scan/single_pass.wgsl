@@ -56,7 +56,7 @@ fn poll(ticket: u32) -> Post {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let place = place_of(invocation);
-    if place.group >= params.groups {
+    if place.spare {
         return;
     }
     // Tiles go to workgroups in the order that they start, so predecessors are already running.

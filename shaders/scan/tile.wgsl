@@ -10,7 +10,7 @@
 // of four lines; a thread loads four steps, and its four runs belong to those four lines.
 
 struct Params {
-    groups: u32,
+    grid: Grid,
     // Lines, or quads of lines if STRIDED: the first in the buffer, and how many.
     first_line: u32,
     lines: u32,

@@ -231,7 +231,7 @@ impl Device {
         if kernel_work(shape) <= SLOWEST_RATE * SUBMISSION_SECONDS {
             return Ok(SLOWEST_RATE);
         }
-        let variant = Variant::Matmul(matmul.unsplit());
+        let variant = Variant::Matmul(matmul.pacemaker(shape.dtype));
         let key = format!("{} {:?} {}", variant.name(), resized(shape, [0; 3]), shape.m >= shape.n);
         if let Some(&rate) = unpoisoned(gpu.rates.lock()).get(&key) {
             return Ok(rate);

@@ -94,6 +94,9 @@ impl Device {
             });
         };
         let program = kernel::plan(&recipe, &gpu.limits, choices)?;
+        let uploaded: u64 =
+            recipe.inputs.iter().map(|&slot| program.layouts[slot].all_bytes()).sum();
+        self.require_room(program.bytes() - uploaded)?;
         let for_all = |error| match error {
             Error::OutOfMemory { place, .. } => {
                 Error::OutOfMemory { needed: program.bytes(), place }
@@ -137,10 +140,9 @@ impl Prepared {
 
     /// Copies all the outputs to the host, and fails if a kernel wrote outside its buffers.
     pub fn download(&self) -> Result<Vec<Array>> {
-        if let Some((gpu, executable)) = self.on_gpu() {
-            executable.check_guards(gpu)?;
-        }
-        self.outputs().iter().map(Tensor::download).collect()
+        let arrays = self.outputs().iter().map(Tensor::download).collect::<Result<_>>()?;
+        self.on_gpu().map_or(Ok(()), |(gpu, executable)| executable.check_guards(gpu))?;
+        Ok(arrays)
     }
 
     /// Fills the outputs and all temporaries with NaN, so that nothing stale can pass for a result.

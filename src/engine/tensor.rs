@@ -40,11 +40,12 @@ impl Device {
 
     /// A new tensor. On a GPU it has the usual layout unless one is given.
     pub(super) fn zeros(&self, spec: &Spec, layout: Option<&Layout>) -> Result<Tensor> {
-        self.require_room(spec.bytes())?;
         let storage = match &self.0.gpu {
-            Some(gpu) => Storage::Gpu(
-                gpu.runtime.allocate(layout.unwrap_or(&Layout::new(spec, &gpu.limits)))?,
-            ),
+            Some(gpu) => {
+                let layout = layout.cloned().unwrap_or_else(|| Layout::new(spec, &gpu.limits));
+                self.require_room(layout.all_bytes())?;
+                Storage::Gpu(gpu.runtime.allocate(&layout)?)
+            }
             None => Storage::Host(Arc::new(RwLock::new(Array::zeros(&spec.shape, spec.dtype)?))),
         };
         Ok(Tensor { device: self.clone(), spec: spec.clone(), storage })

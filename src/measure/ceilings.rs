@@ -4,9 +4,13 @@ use super::Case;
 use super::sampling::SAMPLE_SECONDS;
 use crate::Result;
 use crate::engine::{Device, DeviceKind};
+use crate::gpu::kernel::SUBMISSION_SECONDS;
 use crate::op::{Op, Probe, ProbeKind};
 use crate::record::Row;
 use crate::tensor::DType;
+
+/// With this much arithmetic, no device waits for a probe's loads and stores.
+const FLOPS_PER_BYTE: f64 = 1024.0;
 
 /// The probes for a device. Those that count rounds still need [`fit_rounds`].
 pub(super) fn probes(device: &Device) -> Vec<Probe> {
@@ -18,7 +22,11 @@ pub(super) fn probes(device: &Device) -> Vec<Probe> {
         _ => 512 << 20,
     };
     // Enough workgroups to fill any GPU many times over; on the CPU, few enough for its cache.
-    let rows = if kind.is_hardware_gpu() { 4096 } else { 24 * rayon::current_num_threads() };
+    let rows = match kind {
+        DeviceKind::Discrete => 4096,
+        DeviceKind::Integrated => 1024,
+        _ => 24 * rayon::current_num_threads(),
+    };
     let rounds = Probe::ROUND_STEP;
     let units = device.limits().into_iter().flat_map(|limits| &limits.matrix_units);
     let arithmetic =
@@ -41,12 +49,17 @@ pub(super) fn fit_rounds(device: &Device, mut probe: Probe) -> Result<Probe> {
     loop {
         let mut prepared = device.prepare(&Op::Probe(probe), &[&input], &Default::default())?;
         let seconds = prepared.time(1)?.seconds().min(prepared.time(1)?.seconds());
+        let arithmetic_bound = Op::Probe(probe).recipe()?.flops()
+            >= FLOPS_PER_BYTE * 2.0 * input.spec().bytes() as f64;
         let (ProbeKind::MultiplyAdd { rounds } | ProbeKind::Matrix { rounds, .. }) =
             &mut probe.kind
         else {
             return Ok(probe);
         };
-        if seconds >= 1.5 * SAMPLE_SECONDS || *rounds == Probe::MAX_ROUNDS {
+        if (arithmetic_bound && seconds >= SAMPLE_SECONDS)
+            || seconds >= SUBMISSION_SECONDS
+            || *rounds == Probe::MAX_ROUNDS
+        {
             return Ok(probe);
         }
         *rounds *= 2;

@@ -19,6 +19,9 @@ const BANDS: usize = 16;
 /// `t` above: 8.6 standard deviations of evenly spread errors.
 const DEVIATIONS: f64 = 5.0;
 const SAMPLES: usize = 256;
+/// Only matrix units have an error that outgrows the terms' own size, and a dispatch gives them
+/// no more terms than this.
+const LONGEST_TRUNCATED_SUM: usize = 32_768;
 /// Lines that are widened and worked on together.
 const GROUP: usize = 32;
 
@@ -158,7 +161,7 @@ impl<'a> Checked<'a> {
     /// The error that rounding can leave in an entry: storing it, and `k` additions in f32. The
     /// term that is linear in `k` is for matrix units, which truncate their sums.
     fn allowed(&self, row: usize, col: usize, value: f64, added: f64) -> f64 {
-        let (k, unit) = (self.a.k as f64, DType::F32.roundoff());
+        let (k, unit) = (self.a.k.min(LONGEST_TRUNCATED_SUM) as f64, DType::F32.roundoff());
         let spread = f64::from(self.matmul.alpha).abs() * self.a_norms[row] * self.b_norms[col];
         let epilogue = 4.0 * (added.abs() + 2.0 * f64::from(self.bias[col]).abs());
         let summing =

@@ -14,6 +14,8 @@ use crate::tensor::{Array, DType};
 const KEPT_ENTRIES: usize = 1 << 27;
 /// In f64, the small matrices drift by under 1e-9 in this many steps.
 const STEPS_PER_RESTART: usize = 5;
+/// Beyond this, a result cannot be told from one that misses a step.
+const MOST_ERROR: f64 = 0.25;
 /// How far a row's or an entry's error may stand out from the whole matrix's allowance.
 const ROW_SLACK: f64 = 3.0;
 const ENTRY_SLACK: f64 = 16.0;
@@ -65,9 +67,16 @@ impl References {
             if iteration.dtype == DType::F32 { 2e-4 } else { 6.0 * iteration.dtype.roundoff() };
         compare(result, expected, usual).or_else(|fault| {
             // Some inputs magnify rounding. Allow that only as far as the method's own does.
-            let simulated = reference::simulate(iteration, input, Some(iteration.dtype))
-                .map_err(|_| fault.clone())?;
-            compare(result, expected, usual.max(2.0 * simulated.error_against(expected)).min(0.75))
+            let error_in = |storage| {
+                reference::simulate(iteration, input, storage).map(|x| x.error_against(expected))
+            };
+            match (error_in(None), error_in(Some(iteration.dtype))) {
+                // The simulation follows the kernels' own steps, so it must not excuse a fault in those.
+                (Ok(unrounded), Ok(rounded)) if unrounded <= usual => {
+                    compare(result, expected, usual.max(2.0 * rounded).min(MOST_ERROR))
+                }
+                _ => Err(fault),
+            }
         })
     }
 

@@ -23,7 +23,8 @@ pub(super) fn check(
     if slab == 0 {
         return Ok(0.0);
     }
-    let buffers = || (vec![0.0; RUN], vec![0.0; RUN], vec![(Running::first(0.0), 0.0); inner]);
+    let buffers =
+        || (vec![0.0; RUN], vec![0.0; RUN], vec![(Running::first(0.0), Sizes::default()); inner]);
     let slabs =
         (0..outer).into_par_iter().map_init(buffers, |(given, found, lines), slab_index| {
             let mut worst = 0.0f64;
@@ -33,15 +34,16 @@ pub(super) fn check(
                 let given = input.floats().from(start).widened(&mut given[..count]);
                 let found = values.floats().from(start).widened(&mut found[..count]);
                 for (at, (&given, &found)) in (start..).zip(given.iter().zip(found)) {
-                    let (given, (running, magnitudes)) = (f64::from(given), &mut lines[line]);
+                    let (given, (running, sizes)) = (f64::from(given), &mut lines[line]);
                     *running = if step == 0 {
                         Running::first(given)
                     } else {
                         running.then(scan.op, given, step)
                     };
-                    *magnitudes = given.abs() + if step == 0 { 0.0 } else { *magnitudes };
+                    *sizes = if step == 0 { Sizes::default() } else { *sizes }
+                        .with(given, running.value);
                     let place = || format!("element {step} of line {}", slab_index * inner + line);
-                    let error = judge(scan, step, f64::from(found), running.value, *magnitudes);
+                    let error = judge(scan, step, f64::from(found), running.value, *sizes);
                     worst = worst.max(error.ok_or_else(|| {
                         format!("{} is {found:e}, not {:.6e}", place(), running.value)
                     })?);
@@ -63,23 +65,44 @@ pub(super) fn check(
     slabs.try_reduce(|| 0.0, |a, b| Ok(a.max(b)))
 }
 
+/// How large a line's elements and results have been so far.
+#[derive(Clone, Copy, Default)]
+struct Sizes {
+    magnitudes: f64,
+    squares: f64,
+    largest_result: f64,
+}
+
+impl Sizes {
+    fn with(self, element: f64, result: f64) -> Self {
+        Self {
+            magnitudes: self.magnitudes + element.abs(),
+            squares: self.squares + element * element,
+            largest_result: self.largest_result.max(result.abs()),
+        }
+    }
+}
+
 /// The relative error of one element, if rounding explains it.
-fn judge(scan: &Scan, step: usize, found: f64, expected: f64, magnitudes: f64) -> Option<f64> {
+fn judge(scan: &Scan, step: usize, found: f64, expected: f64, sizes: Sizes) -> Option<f64> {
     if !found.is_finite() || !expected.is_finite() {
         let stored = scan.dtype.round(expected);
         return (found == stored || (found.is_nan() && stored.is_nan())).then_some(0.0);
     }
-    // Roundings in f32: a few for the network, and a random walk for carries and for products.
+    // Roundings in f32 add up as a random walk: one for each factor of a product, and otherwise
+    // one for each carry. Those come every few elements only on the first stretch of a line.
     let walk = (step as f64).sqrt();
-    let (scale, roundings) = match scan.op {
-        ScanOp::Sum => (magnitudes, 16.0),
-        ScanOp::Prod => (expected.abs(), 16.0 + 4.0 * walk),
-        ScanOp::LogSumExp => (expected.abs().max(1.0), 64.0 + walk / 4.0),
+    let carries = 16.0 + (1.5 * walk).min(600.0) + walk / 16.0;
+    let (scale, rounded) = match scan.op {
+        // Far tighter than a part of the magnitudes, which would hide a lost tile of a long line.
+        ScanOp::Sum => {
+            (sizes.magnitudes, 16.0 * sizes.squares.sqrt() + carries * sizes.largest_result)
+        }
+        ScanOp::Prod => (expected.abs(), (16.0 + 4.0 * walk) * expected.abs()),
+        ScanOp::LogSumExp => (expected.abs().max(1.0), 64.0 * expected.abs().max(1.0) + carries),
         ScanOp::Max | ScanOp::Min => return (found == expected).then_some(0.0),
     };
-    let carries = if scan.op == ScanOp::Sum { walk / 4.0 * expected.abs() } else { 0.0 };
-    let allowed =
-        scan.dtype.rounding_error(found) + DType::F32.roundoff() * (roundings * scale + carries);
+    let allowed = scan.dtype.rounding_error(found) + DType::F32.roundoff() * rounded;
     within(found - expected, allowed)
         .then(|| (found - expected).abs() / scale.max(f64::MIN_POSITIVE))
 }

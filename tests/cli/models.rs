@@ -110,6 +110,7 @@ fn unusable_requests_and_files_are_refused_with_their_cause() {
             "scan model.safetensors -o y.npy",
             "pick one tensor with model.safetensors:NAME; it holds 7 tensors",
         ),
+        ("scan model.safetensors:a.bias -o ./model.safetensors", "other tensors would be lost"),
         ("scan model.safetensors:quantised -o y.npy", "F8_E4M3"),
         (
             "newton-schulz model.safetensors --tensor absent -o out.safetensors",

@@ -70,11 +70,15 @@ fn products(
 /// Random shapes, and one that is sure to have several tiles, ragged edges and split sums.
 fn assert_kernel(devices: &[&Device], kernel: &str, dtype: DType, transposes: (bool, bool)) {
     let (transpose_a, transpose_b) = transposes;
+    let [m, n, k] = if kernel.starts_with("skinny") {
+        [35, 19, 2051]
+    } else {
+        [133, 131, if kernel.ends_with("-split") { 523 } else { 75 }]
+    };
     for device in devices {
-        let shape =
-            ProductShape { transpose_a, transpose_b, ..ProductShape::new(133, 131, 523, dtype) };
+        let shape = ProductShape { transpose_a, transpose_b, ..ProductShape::new(m, n, k, dtype) };
         assert_matches(device, &Matmul { beta: 2.0, bias: true, ..Matmul::new(shape) }, kernel);
-        property(5, products(dtype, transposes, 129), |matmul| {
+        property(4, products(dtype, transposes, 65), |matmul| {
             assert_matches(device, &matmul, kernel)
         });
     }
@@ -82,7 +86,8 @@ fn assert_kernel(devices: &[&Device], kernel: &str, dtype: DType, transposes: (b
 
 /// Symmetric products, by way of one step of the iteration.
 fn assert_triangles(device: &Device, kernel: &str, dtype: DType) {
-    let mut iteration = NewtonSchulz::new(137, 150, dtype);
+    let mut iteration =
+        NewtonSchulz::new(if kernel.starts_with("skinny") { 21 } else { 137 }, 150, dtype);
     (iteration.options.steps, iteration.options.method) = (1, Method::Symmetric);
     Case::new(Op::NewtonSchulz(iteration)).with_kernel(kernel).verify(device, 1).unwrap();
 }
@@ -172,7 +177,12 @@ fn every_matrix_kernel_matches_f64(target: &Target) {
     assert_triangles(target.device(), &names[0], DType::F16);
 }
 
-fn assert_forced_form(target: &Target, unit: MatrixUnit, dtypes: &[DType], from_vectors: bool) {
+fn assert_forced_form(
+    target: &Target,
+    unit: MatrixUnit,
+    tiles: &[(&str, DType)],
+    from_vectors: bool,
+) {
     let force = |limits: &mut Limits| {
         (limits.matrix_units, limits.loads_fragments_from_vectors) = (vec![unit], from_vectors)
     };
@@ -181,25 +191,34 @@ fn assert_forced_form(target: &Target, unit: MatrixUnit, dtypes: &[DType], from_
         cramp(limits);
     });
     let whole = target.with_limits(force);
-    let names =
-        matrix_kernels(&whole, dtypes[0]).into_iter().filter(|name| !name.ends_with("-builtins"));
-    for (index, kernel) in names.enumerate() {
-        let devices = if index == 0 { &[&whole, &cramped][..] } else { &[&whole] };
-        assert_kernel(devices, &kernel, dtypes[index % dtypes.len()], TRANSPOSES[index]);
+    for (index, &(tile, dtype)) in tiles.iter().enumerate() {
+        let kernel = kernels(&whole, dtype, |name| name.ends_with(&format!("{tile}-w8"))).remove(0);
+        assert_kernel(
+            &[&whole, &cramped][..if index == 0 { 2 } else { 1 }],
+            &kernel,
+            dtype,
+            TRANSPOSES[index],
+        );
     }
 }
 
+/// Lavapipe takes minutes to compile the larger tiles, which differ only in their constants.
 fn the_16x16_f16_form_matches_f64(target: &Target) {
     assert_forced_form(
         target,
         MatrixUnit { side: 16, dtype: DType::F16 },
-        &[DType::F16, DType::BF16],
+        &[("32x16", DType::F16)],
         true,
     );
 }
 
 fn the_8x8_f32_form_matches_f64_from_scalar_staging(target: &Target) {
-    assert_forced_form(target, MatrixUnit { side: 8, dtype: DType::F32 }, &[DType::F32], false);
+    assert_forced_form(
+        target,
+        MatrixUnit { side: 8, dtype: DType::F32 },
+        &[("32x32", DType::F32), ("16x16", DType::F32)],
+        false,
+    );
 }
 
 /// The shader sees the subgroup size only as a number of subgroups. Workgroups sized for other

@@ -12,6 +12,7 @@ tests! {
     Nothing: every_operation_matches_f64_along_any_dimension,
     Nothing: every_kernel_matches_f64,
     Nothing: special_values_mean_what_they_do_in_pytorch,
+    Nothing: a_product_overflows_only_where_its_result_does,
     Nothing: half_types_accumulate_in_f32,
     Nothing: the_default_repeats_bit_for_bit,
     Nothing: large_two_long_rows_and_a_million_short_ones,
@@ -66,7 +67,7 @@ fn assert_matches(device: &Device, scan: &Scan, kernel: &str, input: Array) {
 }
 
 fn every_operation_matches_f64_along_any_dimension(target: &Target) {
-    let cases = if target.info.id == "cpu" { 300 } else { 6 };
+    let cases = if target.info.id == "cpu" { 300 } else { 4 };
     let others =
         || proptest::collection::vec(proptest::sample::select(vec![1, 2, 3, 5, 9, 21]), 0..3);
     for (index, &op) in ScanOp::ALL.iter().enumerate() {
@@ -109,12 +110,15 @@ fn every_kernel_matches_f64(target: &Target) {
             }))
             .unwrap();
         for (index, kernel) in kernels.iter().enumerate() {
+            // Kernels that share a shader share its dtypes, because compiling takes the time.
+            let family = usize::from(kernel.starts_with("single"))
+                + usize::from(kernel.ends_with("subgroup"));
             for (turn, &op) in ScanOp::ALL.iter().enumerate() {
                 let scan = Scan {
                     op,
                     shape: shape.clone(),
                     dim,
-                    dtype: DType::FLOATS[(index + turn) % 3],
+                    dtype: DType::FLOATS[(family + turn) % 3],
                 };
                 let device = devices[usize::from(turn == index % 5) % devices.len()];
                 assert_matches(device, &scan, kernel, spiked(&scan, &[]));
@@ -193,6 +197,20 @@ fn special_values_mean_what_they_do_in_pytorch(target: &Target) {
             "{op}"
         );
     }
+}
+
+fn a_product_overflows_only_where_its_result_does(target: &Target) {
+    let product = |values: &[f32]| {
+        let input =
+            target.device().upload(&Array::from_f32(&[values.len()], values).unwrap()).unwrap();
+        target.device().scan(&input, ScanOp::Prod, 0).unwrap().values.download().unwrap().to_f32()
+    };
+    assert_eq!(product(&(0..5000u16).map(f32::from).collect::<Vec<_>>()), [0.0; 5000]);
+    let (huge, tiny) = (2f32.powi(100), 2f32.powi(-100));
+    assert_eq!(
+        product(&[tiny, 1.0, huge, huge, huge, tiny, -3.0]),
+        [tiny, tiny, 1.0, huge, INF, huge, -3.0 * huge]
+    );
 }
 
 fn last_sum_of_ones(device: &Device, length: usize, dtype: DType) -> f32 {

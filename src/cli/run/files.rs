@@ -55,8 +55,20 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.into(), file: AtomicFile::create(path)? })
+    /// Refuses to replace a file of which one of `inputs` reads only one tensor.
+    pub fn create<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
+        let file = AtomicFile::create(path)?;
+        for (source, name) in inputs.into_iter().map(|input| split_name(input)) {
+            if name.is_some()
+                && source.canonicalize().is_ok_and(|source| source == file.destination())
+            {
+                return Err(Error::file(
+                    path,
+                    "is an input whose other tensors would be lost; write to another file",
+                ));
+            }
+        }
+        Ok(Self { path: path.into(), file })
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {

@@ -136,7 +136,10 @@ impl Runner {
 
     fn matmul(&self, arguments: &MatmulArguments) -> Result<()> {
         let MatmulArguments { transpose_a, transpose_b, relu, .. } = *arguments;
-        let output = Output::create(&arguments.output)?;
+        let output = Output::create(
+            &arguments.output,
+            [&arguments.a, &arguments.b].into_iter().chain(&arguments.bias),
+        )?;
         let (a, b) = (load(&arguments.a)?, load(&arguments.b)?);
         let dtype = self.dtype.unwrap_or_else(|| {
             if a.dtype() != b.dtype() {
@@ -193,8 +196,12 @@ impl Runner {
             "--indices needs --op max or --op min, not {}",
             arguments.op
         );
-        let output = Output::create(&arguments.output)?;
-        let indices = arguments.indices.as_deref().map(Output::create).transpose()?;
+        let output = Output::create(&arguments.output, [&arguments.input])?;
+        let indices = arguments
+            .indices
+            .as_deref()
+            .map(|path| Output::create(path, [&arguments.input]))
+            .transpose()?;
         require!(
             indices.as_ref().is_none_or(|indices| !indices.is_same_as(&output)),
             "--indices and --output name the same file; use two"

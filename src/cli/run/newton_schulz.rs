@@ -44,7 +44,7 @@ impl Runner {
                 "--tensor picks from a .safetensors file; leave it out for {}",
                 path.display()
             );
-            let output = Output::create(&arguments.output)?;
+            let output = Output::create(&arguments.output, [&arguments.input])?;
             let result =
                 self.orthogonalise(load(&path)?, &options, &[path.display().to_string()])?;
             return output.write("output", &result)?.commit();
@@ -60,7 +60,7 @@ impl Runner {
             "a .npy file holds one array, not {}; write .safetensors, or pick one with --tensor",
             chosen.len()
         );
-        let (output, name) = (Output::create(&arguments.output)?, &chosen[0].0);
+        let (output, name) = (Output::create(&arguments.output, [&arguments.input])?, &chosen[0].0);
         let result = self.orthogonalise(
             noted(reader.read(name)?, name),
             &options,

@@ -7,7 +7,8 @@ use fearless_simd::{dispatch, u32x8};
 use rayon::prelude::*;
 
 use super::operator::{LANES, Operator, State};
-use super::vector::{Sink, advance, load, scan_block};
+use super::sink::Sink;
+use super::vector::{advance, load, scan_block};
 use super::{BLOCK, Job, SHARE, Spare};
 
 /// Steps in a block when each lane has its own line.
@@ -61,10 +62,13 @@ unsafe fn scan_strip<S: Simd, O: Operator>(
                 |values, sink| {
                     for (vector, (base, block)) in states.iter_mut().enumerate() {
                         let at = vector * LANES;
-                        *block = O::combine(
+                        *block = O::settle(
                             simd,
-                            *block,
-                            O::lift(simd, load(simd, &values[at..]), index),
+                            O::combine(
+                                simd,
+                                *block,
+                                O::lift(simd, load(simd, &values[at..]), index),
+                            ),
                         );
                         sink.store::<S, O>(simd, at, O::combine(simd, *base, *block));
                     }
@@ -119,10 +123,7 @@ unsafe fn scan_gathered<S: Simd, O: Operator>(
                         );
                         *base = advance::<S, O>(simd, *base, total);
                         for step in 0..count {
-                            sink.values[step * lines + offset] = values[step];
-                            if O::INDEXED {
-                                sink.indices[step * lines + offset] = indices[step];
-                            }
+                            sink.set::<O>(step * lines + offset, values[step], indices[step]);
                         }
                     }
                 },

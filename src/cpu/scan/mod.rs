@@ -7,12 +7,13 @@ mod across;
 mod along;
 mod math;
 mod operator;
+mod sink;
 mod vector;
 
 use fearless_simd::Level;
 
 use self::operator::{Extreme, LogSumExp, Operator, Prod, Sum};
-use self::vector::Sink;
+use self::sink::Sink;
 use super::disjoint::Disjoint;
 use crate::op::{Scan, ScanOp};
 use crate::tensor::Array;
@@ -22,6 +23,9 @@ use crate::tensor::convert::Floats;
 const BLOCK: usize = 1024;
 /// Elements that are worth handing to another thread.
 const SHARE: usize = 1 << 15;
+
+/// Elements to prefetch ahead. The hardware alone keeps too few lines in flight.
+const AHEAD: usize = 512;
 
 /// One scan, as its threads see it.
 struct Job<'a> {
@@ -54,6 +58,10 @@ impl Job<'_> {
         scan: impl FnOnce(&[f32], &mut Sink),
     ) {
         let input = self.input.from(start).widened(&mut spare.0[..length]);
+        if self.input.as_f32().is_none() {
+            // Widening comes in a burst, so the next block must be on its way already.
+            self.input.from(start + length).cache_lines(length).for_each(super::prefetch);
+        }
         // SAFETY: the caller's promise.
         let (mut values, indices) = unsafe {
             (

@@ -1,7 +1,7 @@
 //! The five operators, on eight lanes at once.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, u32x8};
+use fearless_simd::{f32x8, i32x8, u32x8};
 
 use super::math::{exp_of_negative, log};
 
@@ -24,8 +24,11 @@ impl<S: Simd> State<S> {
     }
 
     #[inline(always)]
-    pub fn lane(self, lane: usize) -> Scalar {
-        [self.value[lane], self.extra[lane]]
+    pub fn first_lane(self) -> Scalar {
+        // If the compiler sees the lane being read, it keeps that lane apart in the whole loop
+        // before, which makes a running sum three times slower.
+        let state = std::hint::black_box(self);
+        [state.value[0], state.extra[0]]
     }
 }
 
@@ -34,7 +37,7 @@ pub(super) trait Operator {
     const IDENTITY: Scalar;
     /// Whether `extra` holds indices to be stored.
     const INDEXED: bool = false;
-    /// Whether `combine` is one instruction, so that doing it twice beats waiting for it.
+    /// Whether `combine` is so short that doing it twice beats waiting for it.
     const CHEAP: bool = false;
 
     #[inline(always)]
@@ -44,10 +47,22 @@ pub(super) trait Operator {
 
     fn combine<S: Simd>(simd: S, earlier: State<S>, later: State<S>) -> State<S>;
 
+    /// What each element adds to `extra`, if that is all that any of them does to `carry`.
+    #[inline(always)]
+    fn as_terms<S: Simd>(_simd: S, _carry: State<S>, _values: f32x8<S>) -> Option<f32x8<S>> {
+        None
+    }
+
+    /// Keeps a state that goes on being combined within range.
+    #[inline(always)]
+    fn settle<S: Simd>(_simd: S, state: State<S>) -> State<S> {
+        state
+    }
+
     /// Adds the total of a block to everything before it. This runs once per block.
     #[inline(always)]
     fn advance<S: Simd>(simd: S, base: State<S>, total: State<S>) -> State<S> {
-        Self::combine(simd, base, total)
+        Self::settle(simd, Self::combine(simd, base, total))
     }
 
     #[inline(always)]
@@ -77,6 +92,8 @@ impl Operator for Sum {
     }
 }
 
+/// `value` is a mantissa and `extra` an exponent. In plain f32 the product of a run could overflow
+/// where the running product does not, and turn the zeros that follow a zero into NaN.
 pub(super) struct Prod;
 
 impl Operator for Prod {
@@ -84,8 +101,34 @@ impl Operator for Prod {
     const CHEAP: bool = true;
 
     #[inline(always)]
+    fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {
+        Self::settle(simd, State { value, extra: f32x8::splat(simd, 0.0) })
+    }
+
+    #[inline(always)]
     fn combine<S: Simd>(_: S, earlier: State<S>, later: State<S>) -> State<S> {
-        State { value: earlier.value * later.value, extra: later.extra }
+        State { value: earlier.value * later.value, extra: earlier.extra + later.extra }
+    }
+
+    #[inline(always)]
+    fn settle<S: Simd>(simd: S, state: State<S>) -> State<S> {
+        let bits = state.value.bitcast::<i32x8<S>>();
+        let shift =
+            state.value.is_normal().select(((bits >> 23) & 0xff) - 127, i32x8::splat(simd, 0));
+        State {
+            value: (bits - (shift << 23)).bitcast(),
+            extra: state.extra + shift.to_float::<f32x8<S>>(),
+        }
+    }
+
+    /// In two factors, because one cannot reach both infinity and zero.
+    #[inline(always)]
+    fn finish<S: Simd>(_: S, state: State<S>) -> f32x8<S> {
+        let exponent = state.extra.max(-252.0).min(254.0).to_int::<i32x8<S>>();
+        let first = exponent >> 1;
+        state.value
+            * ((first + 127) << 23).bitcast::<f32x8<S>>()
+            * ((exponent - first + 127) << 23).bitcast::<f32x8<S>>()
     }
 }
 
@@ -113,6 +156,16 @@ impl Operator for LogSumExp {
         State {
             value: falls.select(earlier.value, later.value),
             extra: low.mul_add(exp_of_negative(simd, -gap.abs()), high),
+        }
+    }
+
+    /// New records are rare, and without one a single exp serves the whole network.
+    #[inline(always)]
+    fn as_terms<S: Simd>(simd: S, carry: State<S>, values: f32x8<S>) -> Option<f32x8<S>> {
+        if values.simd_lt(carry.value).all_true() {
+            Some(exp_of_negative(simd, values - carry.value))
+        } else {
+            None
         }
     }
 

@@ -1,40 +1,12 @@
 //! Scans of f32 slices that are in the cache: Sklansky's network in registers, and a carry.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, u32x8};
+use fearless_simd::{f32x4, f32x8, u8x32, u32x4, u32x8};
 
-use super::operator::{LANES, Operator, Scalar, State};
-
-/// Where results go. `indices` is as long as `values` for max and min, and otherwise unused.
-pub(super) struct Sink<'a> {
-    pub values: &'a mut [f32],
-    pub indices: &'a mut [i64],
-}
-
-impl Sink<'_> {
-    /// Stores eight results at `at`, or as many as fit.
-    #[inline(always)]
-    pub fn store<S: Simd, O: Operator>(&mut self, simd: S, at: usize, state: State<S>) {
-        store_lanes(&mut self.values[at..], O::finish(simd, state).to_array());
-        if O::INDEXED {
-            let (low, high) = state.extra.bitcast::<u32x8<S>>().widen();
-            store_lanes(&mut self.indices[at..], bytemuck::cast([low.to_array(), high.to_array()]));
-        }
-    }
-}
-
-#[inline(always)]
-fn store_lanes<T: Copy>(to: &mut [T], lanes: [T; LANES]) {
-    match to.first_chunk_mut() {
-        Some(whole) => *whole = lanes,
-        None => store_last(to, lanes),
-    }
-}
-
-#[cold]
-fn store_last<T: Copy>(to: &mut [T], lanes: [T; LANES]) {
-    to.copy_from_slice(&lanes[..to.len()]);
-}
+use super::AHEAD;
+use super::operator::{LANES, Operator, Scalar, State, Sum};
+use super::sink::Sink;
+use crate::cpu::prefetch;
 
 /// The first eight values, or all of them and then ones, which no operator is slow on.
 #[inline(always)]
@@ -43,50 +15,61 @@ pub(super) fn load<S: Simd>(simd: S, values: &[f32]) -> f32x8<S> {
     fn padded(values: &[f32]) -> [f32; LANES] {
         std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(1.0))
     }
+    prefetch(values.as_ptr().wrapping_add(AHEAD));
     match values.first_chunk() {
         Some(&whole) => f32x8::load_array(simd, whole),
         None => f32x8::load_array(simd, padded(values)),
     }
 }
 
-/// Marks a lane that takes no other lane.
-const NONE: usize = LANES;
-
-/// At each level, the upper half of every group takes the last lane of its lower half.
-const LEVELS: [[usize; LANES]; 3] = [
-    [NONE, 0, NONE, 2, NONE, 4, NONE, 6],
-    [NONE, NONE, 1, 1, NONE, NONE, 5, 5],
-    [NONE, NONE, NONE, NONE, 3, 3, 3, 3],
-];
-
+/// Within each half, lane `i` takes lane `from[i]`. The indices are constants, so this is one shuffle.
 #[inline(always)]
-fn shuffle<S: Simd>(
-    simd: S,
-    vector: f32x8<S>,
-    [a, b, c, d, e, f, g, h]: [usize; LANES],
-    fill: f32,
-) -> f32x8<S> {
-    let lanes = vector.to_array();
-    let pick = |lane: usize| if lane == NONE { fill } else { lanes[lane] };
-    f32x8::load_array(
-        simd,
-        [pick(a), pick(b), pick(c), pick(d), pick(e), pick(f), pick(g), pick(h)],
+fn within_halves<S: Simd>(simd: S, vector: f32x8<S>, from: [u32; 4]) -> f32x8<S> {
+    let bytes = u32x8::block_splat(u32x4::load_array(simd, from)) * 0x0404_0404 + 0x0302_0100;
+    vector.swizzle_dyn_within_blocks(bytes.bitcast::<u8x32<S>>())
+}
+
+/// What each lane takes at a level of the network: in the upper half of every group, the last lane
+/// of its lower half; in the lower half, `fill`.
+#[inline(always)]
+fn lower_totals<S: Simd, const LEVEL: u32>(simd: S, vector: f32x8<S>, fill: f32) -> f32x8<S> {
+    if LEVEL == 2 {
+        return f32x4::splat(simd, fill).combine(within_halves(simd, vector, [3; 4]).split().0);
+    }
+    let is_lower = (lane_numbers(simd) & (1 << LEVEL)).simd_eq(0);
+    is_lower.select(
+        f32x8::splat(simd, fill),
+        within_halves(simd, vector, if LEVEL == 0 { [0, 0, 2, 2] } else { [1; 4] }),
     )
 }
 
 #[inline(always)]
-fn level<S: Simd, O: Operator>(simd: S, state: State<S>, sources: [usize; LANES]) -> State<S> {
-    let value = shuffle(simd, state.value, sources, O::IDENTITY[0]);
-    let extra = shuffle(simd, state.extra, sources, O::IDENTITY[1]);
+fn lane_numbers<S: Simd>(simd: S) -> u32x8<S> {
+    u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7])
+}
+
+/// The last lane, in every lane.
+#[inline(always)]
+fn last<S: Simd>(simd: S, state: State<S>) -> State<S> {
+    let (value, extra) = (
+        within_halves(simd, state.value, [3; 4]).split().1,
+        within_halves(simd, state.extra, [3; 4]).split().1,
+    );
+    State { value: value.combine(value), extra: extra.combine(extra) }
+}
+
+#[inline(always)]
+fn level<S: Simd, O: Operator, const LEVEL: u32>(simd: S, state: State<S>) -> State<S> {
+    let value = lower_totals::<S, LEVEL>(simd, state.value, O::IDENTITY[0]);
+    let extra = lower_totals::<S, LEVEL>(simd, state.extra, O::IDENTITY[1]);
     O::combine(simd, State { value, extra }, state)
 }
 
 /// The inclusive scan of eight elements, the first of which has `index` in its line.
 #[inline(always)]
 fn network<S: Simd, O: Operator>(simd: S, values: f32x8<S>, index: usize) -> State<S> {
-    let indices = u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + index as u32;
-    let pairs = level::<S, O>(simd, O::lift(simd, values, indices), LEVELS[0]);
-    level::<S, O>(simd, level::<S, O>(simd, pairs, LEVELS[1]), LEVELS[2])
+    let pairs = level::<S, O, 0>(simd, O::lift(simd, values, lane_numbers(simd) + index as u32));
+    level::<S, O, 2>(simd, level::<S, O, 1>(simd, pairs))
 }
 
 /// Scans the next eight elements, and moves `carry` past them.
@@ -97,12 +80,18 @@ fn carried<S: Simd, O: Operator>(
     values: f32x8<S>,
     index: usize,
 ) -> State<S> {
+    if let Some(terms) = O::as_terms(simd, *carry, values) {
+        let sums = network::<S, Sum>(simd, terms, index);
+        let scanned = State { extra: carry.extra + sums.value, ..*carry };
+        carry.extra += last(simd, sums).value;
+        return scanned;
+    }
     let own = network::<S, O>(simd, values, index);
     let scanned = O::combine(simd, *carry, own);
     *carry = if O::CHEAP {
-        O::combine(simd, *carry, State::splat(simd, own.lane(LANES - 1)))
+        O::settle(simd, O::combine(simd, *carry, last(simd, own)))
     } else {
-        State::splat(simd, scanned.lane(LANES - 1))
+        last(simd, scanned)
     };
     scanned
 }
@@ -120,7 +109,7 @@ pub(super) fn scan_rows<S: Simd, O: Operator>(
     while start < values.len() {
         let first = network::<S, O>(simd, load(simd, &values[start..]), 0);
         sink.store::<S, O>(simd, start, first);
-        let mut carry = State::splat(simd, first.lane(LANES - 1));
+        let mut carry = last(simd, first);
         let mut index = LANES;
         while index < cols {
             let scanned =
@@ -144,17 +133,19 @@ pub(super) fn scan_block<S: Simd, O: Operator>(
 ) -> Scalar {
     let (base, mut carry) = (State::splat(simd, base), State::splat(simd, O::IDENTITY));
     let (whole, rest) = values.as_chunks::<LANES>();
-    for (step, &lanes) in whole.iter().enumerate() {
-        let scanned =
-            carried::<S, O>(simd, &mut carry, f32x8::load_array(simd, lanes), index + step * LANES);
-        sink.store::<S, O>(simd, step * LANES, O::combine(simd, base, scanned));
+    for (step, (lanes, values)) in
+        whole.iter().zip(sink.values.as_chunks_mut::<LANES>().0).enumerate()
+    {
+        let scanned = carried::<S, O>(simd, &mut carry, load(simd, lanes), index + step * LANES);
+        let indices = if O::INDEXED { &mut sink.indices[step * LANES..][..LANES] } else { &mut [] };
+        Sink { values, indices }.store::<S, O>(simd, 0, O::combine(simd, base, scanned));
     }
     if !rest.is_empty() {
         let at = whole.len() * LANES;
         let scanned = carried::<S, O>(simd, &mut carry, load(simd, rest), index + at);
         sink.store::<S, O>(simd, at, O::combine(simd, base, scanned));
     }
-    carry.lane(0)
+    carry.first_lane()
 }
 
 /// What [`scan_block`] returns, bit for bit, without the results.
@@ -164,10 +155,10 @@ pub(super) fn block_total<S: Simd, O: Operator>(simd: S, values: &[f32], index: 
     for (step, &lanes) in values.as_chunks::<LANES>().0.iter().enumerate() {
         carried::<S, O>(simd, &mut carry, f32x8::load_array(simd, lanes), index + step * LANES);
     }
-    carry.lane(0)
+    carry.first_lane()
 }
 
 #[inline(always)]
 pub(super) fn advance<S: Simd, O: Operator>(simd: S, base: Scalar, total: Scalar) -> Scalar {
-    O::advance(simd, State::splat(simd, base), State::splat(simd, total)).lane(0)
+    O::advance(simd, State::splat(simd, base), State::splat(simd, total)).first_lane()
 }

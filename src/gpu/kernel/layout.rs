@@ -95,6 +95,11 @@ impl Layout {
         (piece.rows() * piece.pitch * self.element_bytes) as u64
     }
 
+    /// The size of all the buffers.
+    pub fn all_bytes(&self) -> u64 {
+        self.pieces().map(|piece| self.bytes(&piece)).sum()
+    }
+
     /// The index, in the dense tensor, of the first element of one of a piece's rows.
     pub fn dense_index(&self, piece: &Piece, row: usize) -> usize {
         let (mut rest, mut stride, mut index) = (row * piece.cols(), 1, 0);
@@ -168,7 +173,7 @@ fn block_of(shape: &[usize], capacity: usize) -> Vec<usize> {
     let [rows, cols] = [shape.len() - 2, shape.len() - 1];
     let mut block = vec![1; shape.len()];
     if shape.contains(&0) {
-        return block;
+        return shape.iter().map(|&length| length.max(1)).collect();
     }
     block[cols] = even_cut(shape[cols], capacity / shape[rows].min(ALIGN) / ALIGN * ALIGN);
     let mut size = block[cols].next_multiple_of(ALIGN);

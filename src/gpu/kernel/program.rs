@@ -54,11 +54,7 @@ pub struct Program {
 impl Program {
     /// The device memory of all tensors and scratch.
     pub fn bytes(&self) -> u64 {
-        let pieces = self
-            .layouts
-            .iter()
-            .flat_map(|layout| layout.pieces().map(|piece| layout.bytes(&piece)));
-        pieces.chain(self.scratch.iter().copied()).sum()
+        self.layouts.iter().map(Layout::all_bytes).chain(self.scratch.iter().copied()).sum()
     }
 }
 
@@ -195,7 +191,7 @@ impl<'a> Builder<'a> {
                 self.interfaces.len() - 1
             });
         let (bindings, parameters) = &self.interfaces[index];
-        let call = call.set(&[("groups", groups)]);
+        let grid = fold(groups, self.limits.grid)?;
         debug_assert!(call.words.iter().all(|(name, _)| parameters.contains(&name.as_str())));
         debug_assert!(
             call.buffers
@@ -211,8 +207,12 @@ impl<'a> Builder<'a> {
         let dispatch = Dispatch {
             shader: index,
             buffers: bindings.iter().map(buffer).collect(),
-            parameters: parameters.iter().map(word).collect(),
-            grid: fold(groups, self.limits.grid)?,
+            parameters: [groups as u32]
+                .into_iter()
+                .chain(grid)
+                .chain(parameters.iter().map(word))
+                .collect(),
+            grid,
             seconds: call.seconds,
         };
         self.program.chains.last_mut().expect("a chain has been started").push(dispatch);

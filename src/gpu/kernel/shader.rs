@@ -118,7 +118,7 @@ impl Shader {
         self.lines().filter_map(parse).collect()
     }
 
-    /// The fields of `Params`, each one word.
+    /// The fields of `Params` after the grid, each one word.
     pub(super) fn parameters(&self) -> Vec<&'static str> {
         let fields = self
             .lines()
@@ -128,6 +128,7 @@ impl Shader {
             .map(str::trim)
             .filter(|line| !line.starts_with("//"))
             .filter_map(|line| Some(line.split_once(':')?.0))
+            .skip(1)
             .collect()
     }
 

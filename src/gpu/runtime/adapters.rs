@@ -25,6 +25,8 @@ pub fn adapters() -> &'static [Adapter] {
         // The flags of a debug build would turn off DX12's shader optimiser.
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty().with_env();
+        // Past its budget a driver may move buffers to host memory, and the time would mislead.
+        descriptor.memory_budget_thresholds.for_resource_creation = Some(99);
         let instance = wgpu::Instance::new(descriptor);
         let mut found = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
         found.retain(|adapter| {

@@ -40,7 +40,10 @@ impl Gpu {
                 Ok(buffer)
             })
         };
-        sizes.iter().map(allocate).collect()
+        sizes.iter().map(allocate).collect::<Result<_>>().inspect_err(|_| {
+            // Until the next submission, the pending writes keep the earlier buffers allocated.
+            let _ = self.guarded(0, || self.wait(self.queue.submit([])));
+        })
     }
 
     pub(super) fn buffer(&self, size: u64, usage: BufferUsages) -> wgpu::Buffer {
@@ -55,11 +58,16 @@ impl Gpu {
     /// Copies an array to a tensor of its shape and type.
     pub fn upload(&self, array: &Array, tensor: &Buffers) -> Result<()> {
         for (piece, buffer) in tensor.layout.pieces().zip(&tensor.pieces) {
-            self.write(buffer, |range, staged| {
-                each_run(&tensor.layout, &piece, range, |dense, at| {
+            for range in stages(buffer) {
+                let mut staged = vec![POISON; range.len()];
+                each_run(&tensor.layout, &piece, range.clone(), |dense, at| {
                     staged[at.clone()].copy_from_slice(&array.bytes()[dense..][..at.len()])
                 });
-            })?;
+                self.guarded(range.len() as u64, || {
+                    self.queue.write_buffer(buffer, range.start as u64, &staged);
+                    self.wait(self.queue.submit([]))
+                })?;
+            }
         }
         Ok(())
     }
@@ -69,12 +77,34 @@ impl Gpu {
         self.poison_raw(&tensor.pieces)
     }
 
+    /// Copies on the device, which would drop its clocks while it waited for a long upload.
     pub(super) fn poison_raw(&self, buffers: &[wgpu::Buffer]) -> Result<()> {
-        buffers.iter().try_for_each(|buffer| self.write(buffer, |_, _| ()))
+        let Some(size) = buffers.iter().flat_map(stages).map(|range| range.len()).max() else {
+            return Ok(());
+        };
+        self.guarded(size as u64, || {
+            let source = self.buffer(size as u64, BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
+            self.queue.write_buffer(&source, 0, &vec![POISON; size]);
+            for buffer in buffers {
+                let mut encoder = self.device.create_command_encoder(&Default::default());
+                stages(buffer).for_each(|range| {
+                    encoder.copy_buffer_to_buffer(
+                        &source,
+                        0,
+                        buffer,
+                        range.start as u64,
+                        range.len() as u64,
+                    )
+                });
+                self.queue.submit([encoder.finish()]);
+            }
+            Ok(())
+        })
     }
 
     /// Copies a tensor to the host, after all the work submitted so far.
     pub fn download(&self, tensor: &Buffers, spec: &Spec) -> Result<Array> {
+        self.check_receipts()?;
         let mut array = Array::zeros(&spec.shape, spec.dtype)?;
         for (piece, buffer) in tensor.layout.pieces().zip(&tensor.pieces) {
             for range in stages(buffer) {
@@ -108,25 +138,6 @@ impl Gpu {
                     "the guard region after a buffer has changed".into(),
                 ));
             }
-        }
-        Ok(())
-    }
-
-    /// Writes a whole buffer. `fill` gets each range of it as poison to overwrite.
-    fn write(
-        &self,
-        buffer: &wgpu::Buffer,
-        mut fill: impl FnMut(Range<usize>, &mut [u8]),
-    ) -> Result<()> {
-        let mut staged = Vec::new();
-        for range in stages(buffer) {
-            staged.clear();
-            staged.resize(range.len(), POISON);
-            fill(range.clone(), &mut staged);
-            self.guarded(range.len() as u64, || {
-                self.queue.write_buffer(buffer, range.start as u64, &staged);
-                self.wait(self.queue.submit([]))
-            })?;
         }
         Ok(())
     }

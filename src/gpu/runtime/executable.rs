@@ -184,9 +184,9 @@ impl Executable {
                 pass.dispatch_workgroups(*x, *y, *z);
             }
             drop(pass);
-            let commands = encoder.finish();
+            let commands = gpu.receipts.finish(encoder);
             started.get_or_insert_with(Instant::now);
-            in_flight.push_back(gpu.queue.submit([commands]));
+            in_flight.push_back(gpu.receipts.submit(&gpu.queue, commands));
             // Enough to keep the device busy, and few enough for the desktop to get a turn.
             if in_flight.len() > 3 {
                 gpu.wait(in_flight.pop_front().flatten())?;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use wgpu::{BufferBindingType, ErrorFilter};
 
 use super::Adapter;
+use super::receipts::Receipts;
 use crate::gpu::kernel::{Binding, Shader};
 use crate::{Error, Result};
 
@@ -22,6 +23,7 @@ pub(super) struct Pipeline {
 pub struct Gpu {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
+    pub(super) receipts: Receipts,
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
     /// Why the device can no longer be trusted.
     lost: Arc<OnceLock<String>>,
@@ -51,7 +53,8 @@ impl Gpu {
         let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
         device.set_device_lost_callback(move |_, message| drop(on_loss.set(one_line(message))));
         device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(one_line(error)))));
-        Ok(Self { device, queue, pipelines: Mutex::default(), lost })
+        let receipts = without_panic(|| Receipts::new(&device))?;
+        Ok(Self { device, queue, receipts, pipelines: Mutex::default(), lost })
     }
 
     /// Runs wgpu calls, which may allocate `bytes`, and returns any failure as an error.

@@ -5,6 +5,7 @@ mod buffers;
 mod clock;
 mod executable;
 mod gpu;
+mod receipts;
 
 pub use adapters::{Adapter, adapters};
 pub use buffers::Buffers;

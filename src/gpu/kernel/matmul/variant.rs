@@ -77,9 +77,10 @@ const VECTOR_KERNELS: &[Kernel] = &[
 ];
 
 const TILES_FOR_16: &[Tile] = &[
-    Tile::new([128, 128, 32], [64, 32]),
     Tile::new([128, 128, 32], [64, 64]),
+    Tile::new([128, 128, 32], [64, 32]),
     Tile::new([64, 64, 32], [32, 32]),
+    Tile::new([64, 32, 16], [32, 16]),
 ];
 
 const TILES_FOR_8: &[Tile] = &[
@@ -116,9 +117,10 @@ impl Variant {
         if let Kernel::Matrix { unit, .. } = self.kernel { Some(unit) } else { None }
     }
 
-    /// The same kernel with whole sums. It shares its speed and its self-check.
-    pub fn unsplit(self) -> Self {
-        Self { split: false, ..self }
+    /// The variant whose speed decides how long work is cut: the slowest that may end up doing it.
+    pub fn pacemaker(self, dtype: DType) -> Self {
+        let may_fall_back = self.unit().is_some() && dtype == DType::BF16;
+        Self { kernel: if may_fall_back { PORTABLE } else { self.kernel }, split: false }
     }
 
     pub(in crate::gpu::kernel) fn is_candidate(&self, shape: &ProductShape) -> bool {
@@ -184,8 +186,9 @@ impl Variant {
 fn matrix_kernels(dtype: DType, limits: &Limits) -> Vec<Kernel> {
     let multiplied = if dtype == DType::F32 { DType::F32 } else { DType::F16 };
     let Some((least, greatest)) = limits.subgroups else { return vec![] };
-    // Where the size can vary, it is 32 (Apple, Intel, and AMD for these kernels) or 64 (AMD).
-    let mut sizes = vec![32.clamp(least, greatest), 64.clamp(least, greatest)];
+    // Where the size can vary, it is 32 or 64. AMD, whose least is 32, usually takes 64.
+    let likeliest_first = if least >= 32 { [64, 32] } else { [32, 64] };
+    let mut sizes = likeliest_first.map(|size| size.clamp(least, greatest)).to_vec();
     sizes.dedup();
     let mut kernels = Vec::new();
     for &unit in limits.matrix_units.iter().filter(|unit| unit.dtype == multiplied) {

@@ -157,7 +157,8 @@ fn single_pass(
 
 fn shader(scan: &Scan, variant: Variant, threads: Threads, main: &'static str) -> Shader {
     let operator = match scan.op {
-        ScanOp::Sum | ScanOp::Prod => "scan/operator/arithmetic",
+        ScanOp::Sum => "scan/operator/sum",
+        ScanOp::Prod => "scan/operator/prod",
         ScanOp::LogSumExp => "scan/operator/logsumexp",
         ScanOp::Max | ScanOp::Min => "scan/operator/extreme",
     };
@@ -165,11 +166,7 @@ fn shader(scan: &Scan, variant: Variant, threads: Threads, main: &'static str) -
     Shader::new(&[operator, memory, "scan/tile", main], threads.all)
         .element("In", scan.dtype)
         .subgroup_builtins(variant.subgroups)
-        .flags(&[
-            ("MULTIPLY", scan.op == ScanOp::Prod),
-            ("MINIMUM", scan.op == ScanOp::Min),
-            ("STRIDED", threads.strided),
-        ])
+        .flags(&[("MINIMUM", scan.op == ScanOp::Min), ("STRIDED", threads.strided)])
         .numbers(&[
             ("ALONG", threads.along),
             ("RUNS", threads.runs),
