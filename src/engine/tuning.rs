@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, DeviceInfo, unpoisoned};
+use super::{Device, DeviceInfo, DeviceKind, unpoisoned};
 use crate::atomic_file::AtomicFile;
 use crate::gpu::kernel::shader_version;
 use crate::op::Step;
@@ -45,7 +45,7 @@ pub(super) struct Tuning {
 }
 
 impl Tuning {
-    /// Reads a device's file. One that cannot be used is left out, with a note.
+    /// Reads a device's file. One that cannot be used is emptied, with a note.
     pub fn load(info: &DeviceInfo, folder: Option<&Path>) -> (Self, Option<String>) {
         let stamp = Stamp {
             schema: SCHEMA,
@@ -53,26 +53,26 @@ impl Tuning {
             driver: info.driver.clone(),
             shaders: shader_version(),
         };
-        let words: Vec<_> = info
-            .name
-            .split(|character: char| !character.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .collect();
-        let path = folder.map(|folder| {
-            folder.join(format!("{}-{:.100}.json", info.backend(), words.join("-").to_lowercase()))
-        });
-        let (classes, note) = match path.as_deref().map(|path| read(path, &stamp)) {
-            Some(Ok(classes)) => (classes, None),
+        let path = folder.map(|folder| folder.join(file_name(info)));
+        let mut tuning = Self { contents: Contents { stamp, classes: BTreeMap::new() }, path };
+        match tuning.path.as_deref().map(|path| read(path, &tuning.contents.stamp)) {
+            Some(Ok(classes)) => tuning.contents.classes = classes,
             Some(Err(error)) => {
-                (BTreeMap::new(), Some(format!("{error}; it is rebuilt as kernels are tuned")))
+                // Emptied now, so that the note is given once. If that fails, saving will say why.
+                let _ = tuning.save();
+                return (tuning, Some(format!("{error}; it is rebuilt as kernels are tuned")));
             }
-            None => (BTreeMap::new(), None),
-        };
-        (Self { contents: Contents { stamp, classes }, path }, note)
+            None => {}
+        }
+        (tuning, None)
     }
 
     fn record(&mut self, class: String, ranking: Ranking) -> Result<()> {
         self.contents.classes.insert(class, ranking);
+        self.save()
+    }
+
+    fn save(&mut self) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
         // Another process may have tuned other classes since this one started.
         for (class, ranking) in read(path, &self.contents.stamp).unwrap_or_default() {
@@ -86,6 +86,17 @@ impl Tuning {
             &serde_json::to_vec_pretty(&self.contents).map_err(|error| Error::file(path, error))?,
         )
     }
+}
+
+fn file_name(info: &DeviceInfo) -> String {
+    // The CPU's "driver" is its number of threads, and each number keeps its own tuning.
+    let threads = if info.kind == DeviceKind::Cpu { info.driver.as_str() } else { "" };
+    let text = format!("{} {} {threads}", info.backend(), info.name).to_lowercase();
+    let words: Vec<_> = text
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    format!("{:.120}.json", words.join("-"))
 }
 
 fn read(path: &Path, stamp: &Stamp) -> Result<BTreeMap<String, Ranking>> {

@@ -207,7 +207,7 @@ fn the_16x16_f16_form_matches_f64(target: &Target) {
     assert_forced_form(
         target,
         MatrixUnit { side: 16, dtype: DType::F16 },
-        &[("32x16", DType::F16)],
+        &[("32x16", DType::F16), ("32x16", DType::BF16)],
         true,
     );
 }

@@ -78,6 +78,10 @@ impl Gpu {
 
     /// Waits for one submission, or for all.
     pub(super) fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        // wgpu panics if it waits on an empty queue and the driver then reports an earlier fence.
+        if self.device.poll(wgpu::PollType::Poll).is_ok_and(|status| status.is_queue_empty()) {
+            return Ok(());
+        }
         let waited = self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
         waited
             .map(drop)
