@@ -59,6 +59,7 @@ struct GlobalOptions {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Measuring")]
 pub(super) struct Options {
     /// An id from `devices`, part of a name, gpu, auto or all; several are joined by commas
     #[arg(long, default_value = "all")]

@@ -247,8 +247,7 @@ impl Device {
                 &[&a, &b],
                 Kernels::Gpu(vec![Choice { variant, rate: FASTEST_RATE }]),
             )?;
-            // The first run may compile the shader or zero the buffers.
-            let seconds = prepared.time(1)?.seconds().min(prepared.time(1)?.seconds());
+            let seconds = prepared.time_once_warm()?;
             rate = (trial.flops() / seconds).min(FASTEST_RATE);
             if 8.0 * seconds > SUBMISSION_SECONDS {
                 break;

@@ -133,6 +133,11 @@ impl Prepared {
         })
     }
 
+    /// The better of two runs: the first may also compile a shader or zero the buffers.
+    pub(crate) fn time_once_warm(&mut self) -> Result<f64> {
+        Ok(self.time(1)?.seconds().min(self.time(1)?.seconds()))
+    }
+
     /// The results, in the order that the operation documents. Each run overwrites them.
     pub fn outputs(&self) -> Vec<Tensor> {
         self.recipe.outputs.iter().map(|&slot| self.tensors[slot].clone()).collect()

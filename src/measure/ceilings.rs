@@ -48,7 +48,7 @@ pub(super) fn fit_rounds(device: &Device, mut probe: Probe) -> Result<Probe> {
     let input = device.upload(&crate::Array::zeros(&[probe.rows, Probe::COLS], DType::F32)?)?;
     loop {
         let mut prepared = device.prepare(&Op::Probe(probe), &[&input], &Default::default())?;
-        let seconds = prepared.time(1)?.seconds().min(prepared.time(1)?.seconds());
+        let seconds = prepared.time_once_warm()?;
         let arithmetic_bound = Op::Probe(probe).recipe()?.flops()
             >= FLOPS_PER_BYTE * 2.0 * input.spec().bytes() as f64;
         let (ProbeKind::MultiplyAdd { rounds } | ProbeKind::Matrix { rounds, .. }) =

@@ -3,6 +3,7 @@
 mod bench;
 mod case;
 mod ceilings;
+mod race;
 mod sampling;
 mod statistics;
 pub mod suites;
@@ -10,4 +11,5 @@ mod tune;
 
 pub use bench::{Bench, Event, Settings};
 pub use case::Case;
-pub use tune::{Effort, Outcome, Trial, Tuned, tune};
+pub use race::{Effort, Outcome, Trial};
+pub use tune::{Tuned, tune};

@@ -1,52 +1,15 @@
-//! Times the kernels that could suit a class of shapes, and keeps the right ones in order.
+//! Tunes each class of shapes in an operation, and remembers the right kernels in order of speed.
 
-use std::time::Instant;
+use super::race::{Effort, Outcome, Trial, race};
+use crate::Result;
+use crate::engine::{Device, Ranking, class_of};
+use crate::op::{Matmul, Op, ProductShape, Step};
 
-use super::{Case, sampling};
-use crate::engine::{Device, KernelChoice, Prepared, Ranking, class_of};
-use crate::op::{Matmul, Op, Step};
-use crate::verify::Verifier;
-use crate::{Error, Result};
-
-/// A kernel this many times slower than the best so far is dropped after two runs.
-const HOPELESS: f64 = 3.0;
 /// A kernel must beat the default by this much to replace it: less is noise.
 const MARGIN: f64 = 1.02;
-/// Finalists hold their outputs while they are timed in turn, so there are few.
-const FINALISTS: usize = 4;
 /// A stand-in for a large case is no larger and no longer than these.
 const STAND_IN_ELEMENTS: usize = 1 << 26;
 const STAND_IN_SECONDS: f64 = 0.15;
-
-/// How hard to tune.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effort {
-    /// The most promising kernels, for a second or two, and only for classes with no entry.
-    Brief,
-    /// Every candidate, whether or not the class has an entry.
-    Thorough,
-}
-
-/// What became of one kernel.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    /// Verified, and this is its best time in seconds.
-    Timed(f64),
-    /// Too slow to be worth verifying.
-    Hopeless,
-    /// It gave a wrong result or did not run, for this reason.
-    Wrong(String),
-}
-
-/// One kernel that was tried.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Trial {
-    /// Its name.
-    pub kernel: String,
-    /// How it did.
-    pub outcome: Outcome,
-}
 
 /// The tuning of one class.
 #[derive(Clone, Debug)]
@@ -71,13 +34,6 @@ impl Tuned {
         };
         timed.sort_by(|a, b| handicapped(a).total_cmp(&handicapped(b)));
         timed
-    }
-}
-
-impl Trial {
-    /// Its best time, if it was verified.
-    pub fn seconds(&self) -> Option<f64> {
-        if let Outcome::Timed(seconds) = self.outcome { Some(seconds) } else { None }
     }
 }
 
@@ -122,7 +78,7 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
         Step::Product(product) => {
             let mut shape = product.shape.clone();
             shape.batch = vec![shape.count()];
-            let elements = |shape: &crate::op::ProductShape| {
+            let elements = |shape: &ProductShape| {
                 [shape.a(), shape.b(), shape.out()].map(|spec| spec.elements())
             };
             while elements(&shape).iter().any(|&count| count > STAND_IN_ELEMENTS)
@@ -151,74 +107,4 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
         }
         _ => unreachable!("only products and scans have classes"),
     }
-}
-
-fn race(device: &Device, op: &Op, candidates: Vec<String>, effort: Effort) -> Result<Vec<Trial>> {
-    let arrays = Case::new(op.clone()).inputs(device, 0)?;
-    let tensors = arrays.iter().map(|array| device.upload(array)).collect::<Result<Vec<_>>>()?;
-    let started = Instant::now();
-    let mut trials: Vec<Trial> = Vec::new();
-    let mut finalists: Vec<(usize, Prepared, usize)> = Vec::new();
-    for kernel in candidates {
-        let best = trials.iter().filter_map(Trial::seconds).fold(f64::INFINITY, f64::min);
-        // Matrix units may be emulated, so even a brief race includes a kernel that avoids them.
-        let first_of_its_kind =
-            !trials.iter().any(|trial| family(&trial.kernel) == family(&kernel));
-        if effort == Effort::Brief
-            && !first_of_its_kind
-            && (trials.len() >= 6 || started.elapsed().as_secs_f64() > 1.5)
-        {
-            continue;
-        }
-        let attempt = || {
-            let mut prepared = device.prepare(
-                op,
-                &tensors.iter().collect::<Vec<_>>(),
-                &KernelChoice::Named(kernel.clone()),
-            )?;
-            prepared.poison()?;
-            let once = prepared.time(1)?.seconds().min(prepared.time(1)?.seconds());
-            // One short run is mostly latency, so it cannot condemn a kernel.
-            if once > HOPELESS * best.max(2e-4) {
-                return Ok(None);
-            }
-            Verifier::default().check(op, &arrays, &prepared.download()?)?;
-            let repeats =
-                sampling::warm_up(0.0, prepared.most_repeats(), |repeats| prepared.time(repeats))?;
-            Ok(Some((
-                once.min(prepared.time(repeats)?.seconds() / repeats as f64),
-                prepared,
-                repeats,
-            )))
-        };
-        let outcome = match attempt() {
-            Ok(Some((seconds, prepared, repeats))) => {
-                finalists.push((trials.len(), prepared, repeats));
-                Outcome::Timed(seconds)
-            }
-            Ok(None) => Outcome::Hopeless,
-            Err(error @ Error::OutOfMemory { .. }) => return Err(error),
-            Err(error) => Outcome::Wrong(error.to_string()),
-        };
-        trials.push(Trial { kernel, outcome });
-        // The default stays in, because it was timed first, when the clocks may have been low.
-        finalists.sort_by(|a, b| {
-            (a.0 > 0, trials[a.0].seconds())
-                .partial_cmp(&(b.0 > 0, trials[b.0].seconds()))
-                .unwrap_or(std::cmp::Ordering::Equal)
-        });
-        finalists.truncate(FINALISTS);
-    }
-    for _ in 0..if effort == Effort::Brief { 2 } else { 8 } {
-        for (index, prepared, repeats) in &mut finalists {
-            let seconds = prepared.time(*repeats)?.seconds() / *repeats as f64;
-            trials[*index].outcome =
-                Outcome::Timed(trials[*index].seconds().map_or(seconds, |best| best.min(seconds)));
-        }
-    }
-    Ok(trials)
-}
-
-fn family(kernel: &str) -> &str {
-    kernel.split('-').next().unwrap_or(kernel)
 }

@@ -52,6 +52,11 @@ impl ProductShape {
         2.0 * self.count() as f64 * self.m as f64 * self.n as f64 * self.k as f64
     }
 
+    /// Whether the operand with more lines (A's rows, or B's columns) has each line contiguous.
+    pub(crate) fn large_is_k_major(&self) -> bool {
+        if self.m >= self.n { !self.transpose_a } else { self.transpose_b }
+    }
+
     /// A as stored.
     pub fn a(&self) -> Spec {
         self.stored(&self.batch, self.m, self.k, self.transpose_a)

@@ -1,9 +1,11 @@
 //! The library around the kernels: transfers, errors, probes, tuning and measuring.
 
+use tilemark::gpu::kernel::{Choice, Layout, Variant, plan};
+use tilemark::gpu::runtime::{Adapter, Executable, Gpu, adapters};
 use tilemark::measure::{Bench, Case, Effort, Settings, tune};
 use tilemark::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Scan};
 use tilemark::record::Status;
-use tilemark::{Array, DType, Device, Error, KernelChoice, OpenOptions, ScanOp};
+use tilemark::{Array, DType, Device, Error, KernelChoice, OpenOptions, ScanOp, Spec};
 
 use crate::support::{Target, tests};
 
@@ -16,6 +18,7 @@ tests! {
     Nothing: probes_give_exact_results,
     Nothing: threads_share_a_device,
     Nothing: tuning_is_saved_used_and_rebuilt_when_damaged_or_stale,
+    Gpu: a_write_past_the_end_of_a_buffer_is_caught,
     Gpu: the_library_never_takes_a_tuned_single_pass_scan_unasked,
     LavapipeMatrixUnits: a_default_that_fails_its_self_check_gives_way,
 }
@@ -99,6 +102,28 @@ fn poison_replaces_a_finished_result(target: &Target) {
     prepared.poison().unwrap();
     let outputs = prepared.download().unwrap();
     assert_eq!((outputs[0].count(f32::is_nan), outputs[1].as_i64().unwrap()), (6, &[-1; 6][..]));
+}
+
+/// A scan planned for two rows is given buffers for one.
+fn a_write_past_the_end_of_a_buffer_is_caught(target: &Target) {
+    let same = |adapter: &&Adapter| {
+        (adapter.info().name, adapter.info().backend.to_str())
+            == (target.info.name.clone(), target.info.backend())
+    };
+    let adapter = adapters().iter().find(same).unwrap();
+    let (gpu, limits) = (Gpu::open(adapter).unwrap(), adapter.limits());
+    let recipe = Op::Scan(Scan::rows(ScanOp::Sum, 2, 4, DType::F32)).recipe().unwrap();
+    let variant = Variant::ranked(&recipe.chains[0][0], &limits)[0];
+    let program = plan(&recipe, &limits, &[Choice { variant, rate: 1e9 }]).unwrap();
+    let guards_hold = |rows| {
+        let layouts =
+            [2, rows].map(|rows| Layout::new(&Spec::new(&[rows, 4], DType::F32), &limits));
+        let tensors = layouts.iter().map(|layout| gpu.allocate(layout).unwrap()).collect();
+        let executable = Executable::new(&gpu, &program, tensors).unwrap();
+        executable.launch(&gpu).unwrap();
+        executable.check_guards(&gpu).is_ok()
+    };
+    assert_eq!([2, 1].map(guards_hold), [true, false]);
 }
 
 fn a_measured_row_is_consistent(target: &Target) {

@@ -67,29 +67,29 @@ fn assert_matches(device: &Device, scan: &Scan, kernel: &str, input: Array) {
 }
 
 fn every_operation_matches_f64_along_any_dimension(target: &Target) {
-    let cases = if target.info.id == "cpu" { 300 } else { 4 };
     let others =
         || proptest::collection::vec(proptest::sample::select(vec![1, 2, 3, 5, 9, 21]), 0..3);
-    for (index, &op) in ScanOp::ALL.iter().enumerate() {
-        for (turn, device) in target.whole_and_cramped().into_iter().enumerate() {
-            let shapes = (others(), awkward(2003), others(), specials(), 0..3usize);
-            property(
-                cases + (index + turn) as u32,
-                shapes,
-                |(mut outer, length, inner, specials, dtype)| {
-                    outer.truncate(3 - inner.len());
-                    let shape = [&outer[..], &[length], &inner].concat();
-                    let scan = Scan {
-                        op,
-                        shape,
-                        dim: outer.len(),
-                        dtype: DType::FLOATS[(dtype + index) % 3],
-                    };
-                    assert_matches(device, &scan, "default", spiked(&scan, &specials));
-                },
-            );
-        }
-    }
+    // Operations and types take turns, so that the few cases a GPU has time for meet every pair.
+    let turn = std::cell::Cell::new(0);
+    let shapes = (others(), awkward(2003), others(), specials());
+    property(
+        if target.info.id == "cpu" { 1500 } else { 20 },
+        shapes,
+        |(mut outer, length, inner, specials)| {
+            let turn = turn.replace(turn.get() + 1);
+            outer.truncate(3 - inner.len());
+            let shape = [&outer[..], &[length], &inner].concat();
+            let scan = Scan {
+                op: ScanOp::ALL[turn % 5],
+                shape,
+                dim: outer.len(),
+                dtype: DType::FLOATS[turn % 3],
+            };
+            for device in target.whole_and_cramped() {
+                assert_matches(device, &scan, "default", spiked(&scan, &specials));
+            }
+        },
+    );
     for shape in [&[][..], &[0], &[4, 0], &[0, 4]] {
         let scan = Scan { op: ScanOp::Max, shape: shape.to_vec(), dim: 0, dtype: DType::F32 };
         assert_matches(target.device(), &scan, "default", spiked(&scan, &[]));

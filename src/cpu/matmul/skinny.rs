@@ -27,9 +27,8 @@ const _: () = assert!(MAX_THIN * (THIN_PITCH + 2 * MAX_LONG) + AXPY_ROWS * MAX_L
 
 /// Whether this kernel beats the packed one.
 pub(super) fn suits(shape: &ProductShape) -> bool {
-    let large_is_k_major = if shape.m >= shape.n { !shape.transpose_a } else { shape.transpose_b };
     let thin = shape.m.min(shape.n);
-    shape.k >= 64 && thin <= if large_is_k_major { 24 } else { 8 }
+    shape.k >= 64 && thin <= if shape.large_is_k_major() { 24 } else { 8 }
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! The shader of each matmul kernel.
 
-use super::variant::{Kernel, Tile, large_is_k_major};
+use super::variant::{Kernel, Tile};
 use crate::gpu::kernel::{Limits, Shader};
 use crate::op::ProductShape;
 use crate::tensor::DType;
@@ -53,7 +53,7 @@ pub(super) fn multiply(
         .element("In", shape.dtype)
         .numbers(&[("WIDE", 1), ("SHARERS", tile.k / 4)])
         .numbers(&shares(4))
-        .flags(&[("SHARERS_ADJACENT", large_is_k_major(shape))]),
+        .flags(&[("SHARERS_ADJACENT", shape.large_is_k_major())]),
         Kernel::Matrix { unit, builtins, .. } => {
             let memory = if limits.loads_fragments_from_vectors {
                 "matmul/staged_quads"

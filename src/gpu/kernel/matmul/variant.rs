@@ -214,7 +214,7 @@ impl Kernel {
             Self::Naive => Tile::new([16, 16, 1], [1, 1]),
             Self::Tiled { tile, .. } | Self::Matrix { tile, .. } => tile,
             Self::Skinny { thin } => {
-                let sharers = if large_is_k_major(shape) { 64 } else { 8 };
+                let sharers = if shape.large_is_k_major() { 64 } else { 8 };
                 let own = if thin == 16 { 4 } else { 8 };
                 let long = own * self.threads() / sharers;
                 if shape.m >= shape.n {
@@ -246,11 +246,6 @@ impl Kernel {
             }
         }
     }
-}
-
-/// Whether the operand with more lines has each line's terms adjacent.
-pub(super) fn large_is_k_major(shape: &ProductShape) -> bool {
-    if shape.m >= shape.n { !shape.transpose_a } else { shape.transpose_b }
 }
 
 impl fmt::Display for Variant {
