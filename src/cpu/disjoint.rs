@@ -23,6 +23,13 @@ impl<'a> Disjoint<'a> {
         Self { start: array.bytes_mut().as_mut_ptr(), elements, dtype, array: PhantomData }
     }
 
+    /// An address in each cache line of a range, for prefetching.
+    #[inline(always)]
+    pub fn cache_lines(&self, start: usize, length: usize) -> impl Iterator<Item = *const u8> {
+        let first = self.start.cast_const().wrapping_add(start * self.dtype.size());
+        (0..length * self.dtype.size()).step_by(64).map(move |offset| first.wrapping_add(offset))
+    }
+
     /// # Safety
     /// No other live range may overlap this one.
     #[inline(always)]

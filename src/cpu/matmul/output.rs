@@ -8,12 +8,15 @@ use fearless_simd::{Level, dispatch};
 use super::Tile;
 use super::operand::transpose;
 use crate::cpu::disjoint::Disjoint;
+use crate::cpu::prefetch;
 use crate::op::{Product, Slot};
 use crate::tensor::convert::Floats;
 use crate::tensor::{Array, DType};
 
 /// Elements of an addend that are widened at a time.
 const RUN: usize = 256;
+/// Rows to prefetch ahead: a tile's rows are too short for the hardware to follow.
+const AHEAD: usize = 4;
 /// The side of the blocks in which a triangle is mirrored.
 const MIRROR: usize = 48;
 
@@ -59,6 +62,12 @@ impl<'a> Output<'a> {
     ) {
         let mut spare = [0.0; RUN];
         for (row, sums) in rows.clone().zip(sums.chunks_mut(pitch)) {
+            if row + AHEAD < tile.rows.end {
+                self.prefetch(
+                    self.position(tile.matrix, row + AHEAD, tile.cols.start),
+                    tile.cols.len().min(RUN),
+                );
+            }
             let end =
                 if self.product.symmetric { tile.cols.end.min(row + 1) } else { tile.cols.end };
             let sums = &mut sums[..end.saturating_sub(tile.cols.start)];
@@ -114,6 +123,14 @@ impl<'a> Output<'a> {
         if relu {
             // Not `max`, which would swallow a NaN.
             sums.iter_mut().for_each(|sum| *sum = if *sum < 0.0 { 0.0 } else { *sum });
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, position: usize, length: usize) {
+        self.out.cache_lines(position, length).for_each(prefetch);
+        for (addend, _) in &self.addends {
+            addend.from(position).cache_lines(length).for_each(prefetch);
         }
     }
 
