@@ -44,6 +44,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// If it is a lack of memory, restates it as the need of the whole work.
+    pub(crate) fn needing(self, needed: u64) -> Self {
+        match self {
+            Self::OutOfMemory { place, .. } => Self::OutOfMemory { needed, place },
+            other => other,
+        }
+    }
+
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::File { path: path.to_owned(), cause: cause.to_string() }
     }

@@ -46,9 +46,9 @@ pub mod cli;
 
 pub use engine::{
     Device, DeviceInfo, DeviceKind, Epilogue, KernelChoice, OpenOptions, Orthogonalised, Prepared,
-    Scanned, Tensor, devices, select,
+    Scanned, Tensor, devices, select, unreached,
 };
 pub use error::{Error, Result};
-pub use gpu::runtime::Timing;
+pub use gpu::runtime::{Span, Timing};
 pub use op::{Coefficients, MatmulOptions, Method, NewtonSchulzOptions, ScanOp};
 pub use tensor::{Array, DType, Spec};

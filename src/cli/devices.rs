@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::options::{Format, why_no_gpu};
+use super::options::{Format, missing_gpus};
 use super::show::Table;
 use super::{Ending, print};
 use crate::Result;
@@ -32,6 +32,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
         Format::Json => format!("{:#}\n", serde_json::json!(listed)),
         format => table.render(format),
     })?;
-    why_no_gpu(&listed).into_iter().for_each(print::note);
+    missing_gpus(&listed).into_iter().for_each(print::note);
     Ok(Ending::Done)
 }

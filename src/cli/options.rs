@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 
 use super::print;
 use crate::Result;
-use crate::engine::{Device, DeviceInfo, DeviceKind, devices};
+use crate::engine::{Device, DeviceInfo, DeviceKind, devices, unreached};
 use crate::op::{Coefficients, Method, NewtonSchulzOptions};
 use crate::tensor::{DType, MAX_DIMENSION};
 
@@ -63,13 +63,19 @@ pub(super) fn find_devices(selector: &str) -> Result<Vec<DeviceInfo>> {
     let wants_gpu = selector
         .split(',')
         .any(|part| ["all", "auto"].contains(&part.trim().to_lowercase().as_str()));
-    if let Some(reason) = wants_gpu.then(|| why_no_gpu(&devices())).flatten() {
-        print::note(format!("using the CPU: {reason}"));
+    if wants_gpu {
+        missing_gpus(&devices()).into_iter().for_each(print::note);
     }
     Ok(found)
 }
 
-pub(super) fn why_no_gpu(listed: &[DeviceInfo]) -> Option<String> {
+/// Why cards on the bus are not listed, or else why no GPU is.
+pub(super) fn missing_gpus(listed: &[DeviceInfo]) -> Vec<String> {
+    let notes = unreached(listed);
+    if notes.is_empty() { why_no_gpu(listed).into_iter().collect() } else { notes }
+}
+
+fn why_no_gpu(listed: &[DeviceInfo]) -> Option<String> {
     if listed.iter().any(|device| device.kind.is_hardware_gpu()) {
         return None;
     }
@@ -80,10 +86,12 @@ pub(super) fn why_no_gpu(listed: &[DeviceInfo]) -> Option<String> {
         .collect();
     let cure = "if this machine has one, install its Vulkan driver";
     Some(if software.is_empty() {
-        format!("no Vulkan, Metal, DX12 or OpenGL driver offers a GPU; {cure}")
+        format!(
+            "only the CPU is used: no Vulkan, Metal, DX12, OpenGL or OpenCL driver offers a GPU; {cure}"
+        )
     } else {
         format!(
-            "no driver offers a hardware GPU ({cure}), and software adapters run only when named: --device {}",
+            "only the CPU is used: no driver offers a hardware GPU ({cure}), and software adapters run only when named: --device {}",
             software.join(",")
         )
     })

@@ -22,6 +22,9 @@ pub struct OpenOptions {
     /// Limits to plan for in place of the device's own. For tests.
     #[doc(hidden)]
     pub limits: Option<Limits>,
+    /// OpenCL C to put in front of every shader. For tests.
+    #[doc(hidden)]
+    pub opencl_preamble: &'static str,
 }
 
 impl Default for OpenOptions {
@@ -32,6 +35,7 @@ impl Default for OpenOptions {
         Self {
             tuning_folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("tilemark"))),
             limits: None,
+            opencl_preamble: "",
         }
     }
 }
@@ -83,15 +87,16 @@ impl Device {
     pub fn open_with(info: &DeviceInfo, options: OpenOptions) -> Result<Self> {
         let mut gpu = None;
         if info.kind != DeviceKind::Cpu {
-            let (_, adapter) = gpus().find(|(listed, _)| listed == info).ok_or_else(|| {
-                Error::NoDevice(format!(
-                    "this machine has no {} ({}); list its devices again",
-                    info.id, info.name
-                ))
-            })?;
-            let limits = options.limits.unwrap_or_else(|| adapter.limits());
+            let (_, adapter) =
+                gpus(Some(info.backend())).find(|(listed, _)| listed == info).ok_or_else(|| {
+                    Error::NoDevice(format!(
+                        "this machine has no {} ({}); list its devices again",
+                        info.id, info.name
+                    ))
+                })?;
+            let limits = options.limits.unwrap_or_else(|| adapter.limits.clone());
             gpu = Some(GpuBackend {
-                runtime: Gpu::open(adapter)?,
+                runtime: Gpu::open(adapter, options.opencl_preamble)?,
                 limits,
                 rates: Mutex::default(),
                 trusted: Mutex::default(),

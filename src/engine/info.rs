@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cpu;
-use crate::gpu::runtime::{Adapter, adapters};
+use crate::gpu::runtime::{Adapter, Memory, adapters};
 use crate::names::named;
+
+/// The feature of a card that has no graphics.
+pub(super) const COMPUTE_ONLY: &str = "compute-only";
 
 /// What sort of hardware a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +67,12 @@ impl DeviceInfo {
         self.id.split(':').next().unwrap_or_default()
     }
 
-    pub(super) fn cpu() -> Self {
+    /// Whether it is at a PCI address. Either may lack the domain.
+    pub(crate) fn is_at(&self, address: &str) -> Option<bool> {
+        self.pci.as_ref().map(|own| own.ends_with(address) || address.ends_with(own))
+    }
+
+    pub(crate) fn cpu() -> Self {
         let mut system = sysinfo::System::new();
         system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
         let brand =
@@ -83,41 +91,36 @@ impl DeviceInfo {
 
 /// Every adapter on every back end, then the CPU. One card may be listed once for each back end.
 pub fn devices() -> Vec<DeviceInfo> {
-    gpus().map(|(info, _)| info).chain([DeviceInfo::cpu()]).collect()
+    gpus(None).map(|(info, _)| info).chain([DeviceInfo::cpu()]).collect()
 }
 
-pub(super) fn gpus() -> impl Iterator<Item = (DeviceInfo, &'static Adapter)> {
-    adapters().iter().enumerate().map(|(index, adapter)| {
-        let (info, limits) = (adapter.info(), adapter.limits());
-        let ordinal = adapters()[..index]
-            .iter()
-            .filter(|earlier| earlier.info().backend == info.backend)
-            .count();
-        let subgroups = limits.subgroups.map(|(least, greatest)| {
+/// The adapters of one back end, or of all.
+pub(super) fn gpus(backend: Option<&str>) -> impl Iterator<Item = (DeviceInfo, &'static Adapter)> {
+    let mut counts = std::collections::HashMap::new();
+    adapters(backend).map(move |adapter| {
+        let ordinal = *counts.entry(adapter.backend).and_modify(|count| *count += 1).or_insert(0);
+        let subgroups = adapter.limits.subgroups.map(|(least, greatest)| {
             if least == greatest {
                 format!("subgroups {least}")
             } else {
                 format!("subgroups {least}-{greatest}")
             }
         });
-        let units = limits
-            .matrix_units
-            .iter()
-            .map(|unit| format!("matrix {0}x{0} {1}", unit.side, unit.dtype));
+        let units = adapter.limits.matrix_units.iter();
+        let units = units.map(|unit| format!("matrix {0}x{0} {1}", unit.side, unit.dtype));
+        let compute_only = adapter.compute_only.then(|| COMPUTE_ONLY.into());
         let described = DeviceInfo {
-            id: format!("{}:{ordinal}", info.backend.to_str()),
-            kind: match info.device_type {
-                wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
-                wgpu::DeviceType::Cpu => DeviceKind::Software,
-                _ => DeviceKind::Integrated,
+            id: format!("{}:{ordinal}", adapter.backend),
+            name: adapter.name.clone(),
+            kind: match adapter.memory {
+                Memory::Own => DeviceKind::Discrete,
+                Memory::Shared => DeviceKind::Integrated,
+                Memory::Software => DeviceKind::Software,
             },
-            // DX12 gives identical cards the same address.
-            pci: Some(info.device_pci_bus_id)
-                .filter(|pci| info.backend == wgpu::Backend::Vulkan && !pci.is_empty()),
-            model_id: [info.vendor, info.device],
-            driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
-            features: subgroups.into_iter().chain(units).collect(),
-            name: info.name,
+            pci: adapter.pci.clone(),
+            model_id: adapter.model_id,
+            driver: adapter.driver.clone(),
+            features: subgroups.into_iter().chain(units).chain(compute_only).collect(),
         };
         (described, adapter)
     })

@@ -1,5 +1,6 @@
 //! The public face of the back ends: devices, resident tensors, and the choice of kernel.
 
+pub(crate) mod bus;
 mod choice;
 mod device;
 mod info;
@@ -9,6 +10,7 @@ mod select;
 mod tensor;
 mod tuning;
 
+pub use bus::unreached;
 pub use choice::KernelChoice;
 pub use device::{Device, OpenOptions};
 pub use info::{DeviceInfo, DeviceKind, devices};

@@ -1,6 +1,6 @@
 //! An operation bound to its tensors, ready to run any number of times.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -9,9 +9,9 @@ use super::choice::Kernels;
 use super::{Device, KernelChoice, Tensor, unpoisoned};
 use crate::error::{Result, require};
 use crate::gpu::kernel::{self, Layout};
-use crate::gpu::runtime::{Executable, Gpu, Timing};
+use crate::gpu::runtime::{Executable, Gpu, Span, Timing};
 use crate::op::{Op, ProbeKind, Recipe, Slot, Step};
-use crate::tensor::{Array, DType};
+use crate::tensor::{Array, DType, Spec};
 use crate::{Error, cpu};
 
 /// An operation with its kernels chosen and compiled, and its outputs allocated.
@@ -97,12 +97,7 @@ impl Device {
         let uploaded: u64 =
             recipe.inputs.iter().map(|&slot| program.layouts[slot].all_bytes()).sum();
         self.require_room(program.bytes() - uploaded)?;
-        let for_all = |error| match error {
-            Error::OutOfMemory { place, .. } => {
-                Error::OutOfMemory { needed: program.bytes(), place }
-            }
-            other => other,
-        };
+        let for_all = |error: Error| error.needing(program.bytes());
         let tensors = allocate(&program.layouts).map_err(for_all)?;
         let buffers =
             tensors.iter().filter_map(|tensor| Some(tensor.on_gpu()?.1.clone())).collect();
@@ -115,22 +110,42 @@ impl Prepared {
     /// Runs the operation once. On a GPU this returns without waiting.
     pub fn run(&mut self) -> Result<()> {
         match self.on_gpu() {
-            Some((gpu, executable)) => executable.launch(gpu),
+            Some((_, executable)) => executable.launch(),
             None => self.time(1).map(drop),
         }
     }
 
     /// Runs the operation `repeats` times in a row, waits, and returns the time of them all.
     pub fn time(&mut self, repeats: usize) -> Result<Timing> {
-        if let (Some(gpu), Some(executable)) = (&self.device.0.gpu, &mut self.executable) {
-            return executable.time(&gpu.runtime, repeats);
+        if let Some(executable) = &mut self.executable {
+            return executable.time(repeats);
         }
         // From inside the pool, its threads stay awake between steps.
         rayon::scope(|_| {
             let started = Instant::now();
-            (0..repeats).try_for_each(|_| self.run_on_cpu())?;
+            (0..repeats).try_for_each(|_| self.run_on_cpu(&|_, _, _| {}))?;
             Ok(Timing::wall(started.elapsed().as_secs_f64()))
         })
+    }
+
+    /// Runs the operation once, and times each dispatch, or on the CPU each step.
+    pub fn trace(&mut self) -> Result<Vec<Span>> {
+        if let Some(executable) = &mut self.executable {
+            return executable.trace();
+        }
+        let (origin, spans) = (Instant::now(), Mutex::new(Vec::new()));
+        self.run_on_cpu(&|chain, name, started| {
+            let (start, seconds) = (started - origin, started.elapsed());
+            let span = Span::new(name, chain, start.as_secs_f64(), seconds.as_secs_f64());
+            unpoisoned(spans.lock()).push(span);
+        })?;
+        Ok(unpoisoned(spans.into_inner()))
+    }
+
+    /// The device memory of its inputs, outputs and temporaries.
+    pub fn memory_bytes(&self) -> u64 {
+        let on_host = || self.recipe.tensors.iter().map(Spec::bytes).sum();
+        self.executable.as_ref().map_or_else(on_host, Executable::bytes)
     }
 
     /// The better of two runs: the first may also compile a shader or zero the buffers.
@@ -214,7 +229,8 @@ impl Prepared {
         Some((&self.device.0.gpu.as_ref()?.runtime, self.executable.as_ref()?))
     }
 
-    fn run_on_cpu(&self) -> Result<()> {
+    /// Calls `done` after each step, with its chain, its name and when it started.
+    fn run_on_cpu(&self, done: &(dyn Fn(usize, &str, Instant) + Sync)) -> Result<()> {
         let Kernels::Cpu(names) = &self.kernels else {
             unreachable!("GPU kernels have an executable")
         };
@@ -239,12 +255,9 @@ impl Prepared {
                         .expect("a step lists what it reads")
                         .1
                 };
-                cpu::run(
-                    step,
-                    name,
-                    read,
-                    &mut writes.iter_mut().map(|array| &mut **array).collect::<Vec<_>>(),
-                )
+                let mut outputs: Vec<_> = writes.iter_mut().map(|array| &mut **array).collect();
+                let started = Instant::now();
+                cpu::run(step, name, read, &mut outputs).map(|()| done(chain, step.name(), started))
             })
         })
     }

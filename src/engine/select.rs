@@ -1,5 +1,6 @@
 //! Device selectors.
 
+use super::info::COMPUTE_ONLY;
 use super::{DeviceInfo, DeviceKind};
 use crate::{Error, Result};
 
@@ -54,22 +55,33 @@ fn select_one<'a>(selector: &str, listed: &'a [DeviceInfo]) -> Result<Vec<&'a De
 }
 
 /// Keeps each model on the first back end that lists it, with all of its cards there. Names and
-/// addresses cannot pair cards across back ends, but the ids of maker and model can.
+/// addresses cannot pair cards across wgpu's back ends, but the ids of maker and model can. OpenCL
+/// comes last, and keeps only the cards that nothing before it reaches.
 fn once_each(devices: Vec<&DeviceInfo>) -> Vec<&DeviceInfo> {
     // OpenGL does not know the model, and sometimes not the maker.
     let alike = |a: &DeviceInfo, b: &DeviceInfo| {
         a.model_id.iter().zip(b.model_id).all(|(&a, b)| a == b || a == 0 || b == 0)
     };
-    let first_alike = |device: &DeviceInfo| {
-        devices.iter().find(|other| alike(device, other)).map(|other| other.backend())
+    let reaches = |earlier: &DeviceInfo, card: &DeviceInfo| {
+        let same_address = card.pci.as_ref().and_then(|address| earlier.is_at(address));
+        match earlier.backend() {
+            // A second platform's listing. Within one, addresses that lack the domain can repeat.
+            "opencl" => earlier.driver != card.driver && same_address == Some(true),
+            _ if card.features.iter().any(|feature| feature == COMPUTE_ONLY) => false,
+            "metal" => true,
+            _ => same_address.unwrap_or_else(|| alike(earlier, card)),
+        }
     };
-    devices
-        .iter()
-        .copied()
-        .filter(|device| {
-            device.kind == DeviceKind::Cpu || first_alike(device) == Some(device.backend())
-        })
-        .collect()
+    let is_first = |index: usize, device: &DeviceInfo| match device.backend() {
+        "cpu" => true,
+        "opencl" => !devices[..index].iter().any(|earlier| reaches(earlier, device)),
+        own => {
+            devices.iter().find(|other| alike(device, other)).map(|other| other.backend())
+                == Some(own)
+        }
+    };
+    let numbered = devices.iter().copied().enumerate();
+    numbered.filter(|&(index, device)| is_first(index, device)).map(|(_, device)| device).collect()
 }
 
 #[cfg(test)]
@@ -111,6 +123,37 @@ mod tests {
         assert_eq!(ids("gpu", WORKSTATION), "vulkan:1");
         assert_eq!(ids("uhd, CPU,dx12:0,cpu", WORKSTATION), "vulkan:0 cpu dx12:0");
         assert_eq!(ids("llvmpipe (LLVM 21, 256 bits)", WORKSTATION), "vulkan:3");
+    }
+
+    #[test]
+    fn opencl_is_taken_only_for_cards_that_wgpu_cannot_reach() {
+        let card = |id: &str, model_id, pci: &str, driver: &str| DeviceInfo {
+            id: id.into(),
+            kind: Discrete,
+            model_id,
+            pci: Some(pci.into()).filter(|_| !pci.is_empty()),
+            driver: driver.into(),
+            features: if driver == "ROCm" { vec![COMPUTE_ONLY.into()] } else { vec![] },
+            ..DeviceInfo::cpu()
+        };
+        let all = |machine: &[DeviceInfo]| {
+            select("all", machine).unwrap().into_iter().map(|device| device.id).collect::<Vec<_>>()
+        };
+        let two_dies_and_a_display = [
+            card("gl:0", [0x1002, 0], "", "Mesa"),
+            card("opencl:0", [0x1002, 0x740c], "c1:00.0", "ROCm"),
+            card("opencl:1", [0x1002, 0x740c], "c6:00.0", "ROCm"),
+            card("opencl:2", [0x1002, 0], "0000:c1:00.0", "rusticl"),
+        ];
+        assert_eq!(all(&two_dies_and_a_display), ["gl:0", "opencl:0", "opencl:1"]);
+        let vulkan_reaches_one_of_two = [
+            card("vulkan:0", [0x10de, 2], "0000:01:00.0", "NVIDIA"),
+            card("opencl:0", [0x10de, 0], "0000:01:00.0", "CUDA"),
+            card("opencl:1", [0x10de, 0], "0000:02:00.0", "CUDA"),
+        ];
+        assert_eq!(all(&vulkan_reaches_one_of_two), ["vulkan:0", "opencl:1"]);
+        let mac = [card("metal:0", [0x106b, 0], "", ""), card("opencl:0", [0x102_7f00, 0], "", "")];
+        assert_eq!(all(&mac), ["metal:0"]);
     }
 
     #[test]

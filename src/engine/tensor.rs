@@ -71,7 +71,10 @@ impl Tensor {
     /// Copies the tensor to the host, once the work that produces it has finished.
     pub fn download(&self) -> Result<Array> {
         match self.on_gpu() {
-            Some((gpu, buffers)) => gpu.download(buffers, &self.spec),
+            Some((gpu, buffers)) => {
+                let mut array = Array::zeros(self.shape(), self.dtype())?;
+                gpu.download(buffers, &mut array).map(|()| array)
+            }
             None => unpoisoned(self.on_host().read()).to_dtype(self.dtype()),
         }
     }

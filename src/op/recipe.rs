@@ -92,6 +92,16 @@ impl Product {
 }
 
 impl Step {
+    /// The kind of work.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Product(_) => "matmul",
+            Self::Normalize(_) => "normalize",
+            Self::Scan { .. } => "scan",
+            Self::Probe { .. } => "probe",
+        }
+    }
+
     /// The tensors that the step reads, each once.
     pub fn reads(&self) -> Vec<Slot> {
         let mut slots = match self {

@@ -1,7 +1,7 @@
 //! The library around the kernels: transfers, errors, probes, tuning and measuring.
 
 use tilemark::gpu::kernel::{Choice, Layout, Variant, plan};
-use tilemark::gpu::runtime::{Adapter, Executable, Gpu, adapters};
+use tilemark::gpu::runtime::{Executable, Gpu, adapters};
 use tilemark::measure::{Bench, Case, Effort, Settings, tune};
 use tilemark::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Scan};
 use tilemark::record::Status;
@@ -106,12 +106,9 @@ fn poison_replaces_a_finished_result(target: &Target) {
 
 /// A scan planned for two rows is given buffers for one.
 fn a_write_past_the_end_of_a_buffer_is_caught(target: &Target) {
-    let same = |adapter: &&Adapter| {
-        (adapter.info().name, adapter.info().backend.to_str())
-            == (target.info.name.clone(), target.info.backend())
-    };
-    let adapter = adapters().iter().find(same).unwrap();
-    let (gpu, limits) = (Gpu::open(adapter).unwrap(), adapter.limits());
+    let mut listed = adapters(Some(target.info.backend()));
+    let adapter = listed.find(|adapter| adapter.name == target.info.name).unwrap();
+    let (gpu, limits) = (Gpu::open(adapter, "").unwrap(), adapter.limits.clone());
     let recipe = Op::Scan(Scan::rows(ScanOp::Sum, 2, 4, DType::F32)).recipe().unwrap();
     let variant = Variant::ranked(&recipe.chains[0][0], &limits)[0];
     let program = plan(&recipe, &limits, &[Choice { variant, rate: 1e9 }]).unwrap();
@@ -120,7 +117,7 @@ fn a_write_past_the_end_of_a_buffer_is_caught(target: &Target) {
             [2, rows].map(|rows| Layout::new(&Spec::new(&[rows, 4], DType::F32), &limits));
         let tensors = layouts.iter().map(|layout| gpu.allocate(layout).unwrap()).collect();
         let executable = Executable::new(&gpu, &program, tensors).unwrap();
-        executable.launch(&gpu).unwrap();
+        executable.launch().unwrap();
         executable.check_guards(&gpu).is_ok()
     };
     assert_eq!([2, 1].map(guards_hold), [true, false]);

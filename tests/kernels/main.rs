@@ -6,13 +6,14 @@
 mod api;
 mod matmul;
 mod newton_schulz;
+mod opencl;
 mod scan;
 mod support;
 
 use std::sync::Mutex;
 
 use libtest_mimic::{Arguments, Trial};
-use support::{Needs, Target, Test};
+use support::{Target, Test};
 use tilemark::DeviceKind;
 
 fn main() {
@@ -20,6 +21,7 @@ fn main() {
         ("api", api::TESTS),
         ("matmul", matmul::TESTS),
         ("newton_schulz", newton_schulz::TESTS),
+        ("opencl", opencl::TESTS),
         ("scan", scan::TESTS),
     ];
     let tests: Vec<(String, Test)> = modules
@@ -33,10 +35,7 @@ fn main() {
     let mut trials = Vec::new();
     for info in &devices {
         let target = Target::new(info.clone());
-        for (name, test) in tests
-            .iter()
-            .filter(|(_, test)| test.needs == Needs::Nothing || info.kind != DeviceKind::Cpu)
-        {
+        for (name, test) in tests.iter().filter(|(_, test)| target.is_meant_for(test.needs)) {
             let (target, run, ignored) = (target.clone(), test.run, !target.has(test.needs));
             let trial = Trial::test(format!("{} {name}", info.id), move || {
                 // wgpu gives up on a shared OpenGL context that another thread holds for long.

@@ -30,7 +30,7 @@ fn plain(m: usize, n: usize, k: usize, dtype: DType) -> Op {
 }
 
 /// Compares every entry, and requires the cheap check to accept what is right.
-fn assert_matches(device: &Device, matmul: &Matmul, kernel: &str) {
+pub fn assert_matches(device: &Device, matmul: &Matmul, kernel: &str) {
     let op = Op::Matmul(matmul.clone());
     let arrays = inputs(&op, 5).unwrap();
     let outputs = run(device, &op, kernel, &arrays);
@@ -85,7 +85,7 @@ fn assert_kernel(devices: &[&Device], kernel: &str, dtype: DType, transposes: (b
 }
 
 /// Symmetric products, by way of one step of the iteration.
-fn assert_triangles(device: &Device, kernel: &str, dtype: DType) {
+pub fn assert_triangles(device: &Device, kernel: &str, dtype: DType) {
     let mut iteration =
         NewtonSchulz::new(if kernel.starts_with("skinny") { 21 } else { 137 }, 150, dtype);
     (iteration.options.steps, iteration.options.method) = (1, Method::Symmetric);
@@ -295,7 +295,7 @@ fn bf16_takes_the_vector_kernel_only_when_scaling_would_lose_too_much(target: &T
         scaled
     );
 
-    let swing = |term: usize| if term % 2 == 0 { 24 } else { -24 };
+    let swing = |term: usize| if term.is_multiple_of(2) { 24 } else { -24 };
     assert!(
         arithmetic(&|_, term, value| value * power(swing(term)), &|term, _, value| value
             * power(-swing(term)))

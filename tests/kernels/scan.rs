@@ -132,7 +132,7 @@ fn every_kernel_matches_f64(target: &Target) {
 
 fn special_values_mean_what_they_do_in_pytorch(target: &Target) {
     let ln2 = std::f32::consts::LN_2;
-    let cases: [(ScanOp, [f32; 7], [f32; 7], [i64; 7]); 7] = [
+    let cases = [
         (
             ScanOp::Max,
             [-INF, -INF, 2.0, 2.0, NAN, 9.0, NAN],

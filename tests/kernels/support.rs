@@ -16,6 +16,9 @@ pub enum Needs {
     MatrixUnits,
     /// Lavapipe runs forms of matrix unit that it does not list.
     LavapipeMatrixUnits,
+    OpenCl,
+    /// It can pose as an MI250.
+    SoftwareOpenCl,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +50,15 @@ impl Target {
         Self { info, whole: Arc::default(), cramped: Arc::default() }
     }
 
+    /// A test that is not meant for this kind of device is not listed for it.
+    pub fn is_meant_for(&self, needs: Needs) -> bool {
+        match needs {
+            Needs::Nothing => true,
+            Needs::OpenCl | Needs::SoftwareOpenCl => self.info.backend() == "opencl",
+            _ => self.info.kind != DeviceKind::Cpu,
+        }
+    }
+
     pub fn has(&self, needs: Needs) -> bool {
         let units = self
             .info
@@ -54,14 +66,15 @@ impl Target {
             .iter()
             .any(|feature| feature.starts_with("matrix") && feature.ends_with("f16"));
         match needs {
-            Needs::Nothing | Needs::Gpu => true,
+            Needs::Nothing | Needs::Gpu | Needs::OpenCl => true,
+            Needs::SoftwareOpenCl => self.info.kind == DeviceKind::Software,
             Needs::MatrixUnits => units,
             Needs::LavapipeMatrixUnits => units && self.info.name.starts_with("llvmpipe"),
         }
     }
 
     pub fn device(&self) -> &Device {
-        self.whole.get_or_init(|| self.open(None))
+        self.whole.get_or_init(|| self.with_options(|_| {}))
     }
 
     /// The device as it is and, if it is a GPU, with tiny buffers and grids, so that small shapes
@@ -77,12 +90,13 @@ impl Target {
     pub fn with_limits(&self, change: impl FnOnce(&mut Limits)) -> Device {
         let mut limits = self.device().limits().unwrap().clone();
         change(&mut limits);
-        self.open(Some(limits))
+        self.with_options(|options| options.limits = Some(limits))
     }
 
-    fn open(&self, limits: Option<Limits>) -> Device {
+    pub fn with_options(&self, change: impl FnOnce(&mut OpenOptions)) -> Device {
         let mut options = OpenOptions::default();
-        (options.tuning_folder, options.limits) = (None, limits);
+        options.tuning_folder = None;
+        change(&mut options);
         Device::open_with(&self.info, options).unwrap()
     }
 }

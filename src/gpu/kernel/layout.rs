@@ -111,6 +111,13 @@ impl Layout {
         index
     }
 
+    /// The byte at which a piece starts in the dense tensor, if its buffer is a plain copy from there.
+    pub fn dense_start(&self, piece: &Piece) -> Option<usize> {
+        let [first, last] = [0, piece.rows() - 1].map(|row| self.dense_index(piece, row));
+        (piece.pitch == piece.cols() && last - first == (piece.rows() - 1) * piece.pitch)
+            .then_some(first * self.element_bytes)
+    }
+
     pub(super) fn rank(&self) -> usize {
         self.shape.len()
     }

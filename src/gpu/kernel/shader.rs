@@ -103,6 +103,11 @@ impl Shader {
         self.files[self.files.len() - 1]
     }
 
+    /// Invocations in a workgroup.
+    pub fn threads(&self) -> usize {
+        self.numbers[0].1
+    }
+
     /// The storage buffers, in the order of [`Dispatch::buffers`](super::Dispatch::buffers).
     pub fn bindings(&self) -> Vec<Binding> {
         let parse = |line: &'static str| {

@@ -1,5 +1,7 @@
 //! The WGSL files, built into the binary.
 
+use crate::gpu::opencl_c;
+
 macro_rules! files {
     ($($name:literal),+ $(,)?) => {
         &[$(($name, include_str!(concat!("../../../shaders/", $name, ".wgsl")))),+]
@@ -52,7 +54,8 @@ pub(super) fn text(name: &str) -> &'static str {
 pub fn shader_version() -> String {
     // FNV-1a, because the standard hasher may change between Rust releases. Line endings depend
     // on how the source was checked out.
-    let bytes = FILES.iter().flat_map(|file| file.1.bytes()).filter(|&byte| byte != b'\r');
+    let texts = FILES.iter().map(|file| file.1).chain([opencl_c::PRELUDE, opencl_c::CDNA]);
+    let bytes = texts.flat_map(str::bytes).filter(|&byte| byte != b'\r');
     let hash = bytes.fold(0xcbf2_9ce4_8422_2325u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });

@@ -1,5 +1,7 @@
 //! Which clock to believe.
 
+use serde::{Deserialize, Serialize};
+
 use crate::names::named;
 
 /// What a submission and the wait for it may add to the wall clock, beyond the work itself.
@@ -49,6 +51,45 @@ impl Timing {
     /// The better of the two.
     pub fn seconds(&self) -> f64 {
         self.device_seconds.unwrap_or(self.wall_seconds)
+    }
+}
+
+/// One dispatch or one step of a traced run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Span {
+    /// Its shader, or its kernel on the CPU.
+    pub name: String,
+    /// Spans on different queues may overlap.
+    pub queue: usize,
+    /// From the start of the run.
+    pub start_s: f64,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+impl Span {
+    pub(crate) fn new(name: &str, queue: usize, start_s: f64, seconds: f64) -> Self {
+        Self { name: name.into(), queue, start_s, seconds }
+    }
+
+    /// Spans from names, queues and timestamps. If those are not plausible, the whole run is one
+    /// span on the wall clock.
+    pub(super) fn checked(
+        wall_seconds: f64,
+        stamps: Vec<(&str, usize, [u64; 2])>,
+        tick_nanoseconds: f64,
+    ) -> Vec<Self> {
+        let origin = stamps.iter().map(|stamp| stamp.2[0]).min().unwrap_or(0);
+        let seconds = |ticks: u64| ticks as f64 * tick_nanoseconds * 1e-9;
+        let span = |(name, queue, [begin, end]): (&str, usize, [u64; 2])| {
+            (origin > 0 && begin <= end && seconds(end - origin) <= wall_seconds)
+                .then(|| Self::new(name, queue, seconds(begin - origin), seconds(end - begin)))
+        };
+        let spans: Option<_> = stamps.into_iter().map(span).collect();
+        spans.unwrap_or_else(|| {
+            vec![Self::new("all dispatches, by the wall clock", 0, 0.0, wall_seconds)]
+        })
     }
 }
 

@@ -1,14 +1,17 @@
-//! Runs planned programs through wgpu. It only allocates, copies, compiles, dispatches and times.
+//! Runs planned programs. It only allocates, copies, compiles, dispatches and times.
+//!
+//! [`driver`] is what wgpu and OpenCL each supply, and the rest is written once on top of it.
 
-mod adapters;
+mod adapter;
 mod buffers;
 mod clock;
+mod driver;
 mod executable;
-mod gpu;
-mod receipts;
+mod opencl;
+mod webgpu;
 
-pub use adapters::{Adapter, adapters};
+pub use adapter::{Adapter, Gpu, Memory, adapters};
 pub use buffers::Buffers;
-pub use clock::{Clock, Timing};
+pub use clock::{Clock, Span, Timing};
 pub use executable::Executable;
-pub use gpu::Gpu;
+pub use opencl::cdna_limits;

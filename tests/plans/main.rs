@@ -1,5 +1,7 @@
 //! Plans for real vendors' limits, checked with no device.
 
+mod opencl;
+
 use std::collections::HashSet;
 
 use tilemark::gpu::kernel::{
@@ -105,6 +107,8 @@ fn assert_valid(shader: &Shader, limits: &Limits) {
         let (_, translated) =
             naga::back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
         assert!(translated.entry_point_names[0].is_ok(), "{shader:?}");
+    } else if *limits == opencl::mi250() {
+        tilemark::gpu::opencl_c::print(&source).unwrap();
     } else if limits.matrix_units.is_empty() {
         let (options, pipeline) = Default::default();
         let translated = naga::back::hlsl::Writer::new(String::new(), &options, &pipeline)
@@ -128,10 +132,12 @@ fn assert_valid(shader: &Shader, limits: &Limits) {
 #[test]
 fn every_variant_is_valid_wgsl_within_each_vendors_limits() {
     let mut seen = HashSet::new();
-    for (turn, limits) in [Limits::default(), nvidia(), apple()].into_iter().enumerate() {
+    for (turn, limits) in
+        [Limits::default(), nvidia(), apple(), opencl::mi250()].into_iter().enumerate()
+    {
         let mut ops = vec![
             Op::NewtonSchulz(NewtonSchulz::new(64, 128, DType::F16)),
-            product(64, 64, 4096, DType::FLOATS[turn]),
+            product(64, 64, 4096, DType::FLOATS[turn % 3]),
         ];
         ops.push(product(64, 64, 4096, DType::FLOATS[(turn + 1) % 3]));
         for (index, &op) in ScanOp::ALL.iter().enumerate() {
@@ -259,7 +265,7 @@ fn two_long_rows_fill_a_gpu() {
 fn the_fitted_layout_gives_every_published_entry() {
     let limits = Limits { threads: 512, ..Limits::default() };
     let mut entries = 0;
-    for line in include_str!("data/scan-threads.csv").lines().skip(1) {
+    for line in include_str!("../data/scan-threads.csv").lines().skip(1) {
         let fields: Vec<usize> =
             line.split(',').take(3).map(|field| field.parse().unwrap()).collect();
         let scan = Scan::rows(ScanOp::Sum, fields[0], fields[1], DType::F32);

@@ -5,7 +5,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::Gpu;
+use super::Device;
 use crate::{Error, Result};
 
 pub(super) struct Receipts {
@@ -19,7 +19,7 @@ pub(super) struct Receipts {
 impl Receipts {
     pub fn new(device: &wgpu::Device) -> Self {
         let module =
-            device.create_shader_module(wgpu::include_wgsl!("../../../shaders/receipt.wgsl"));
+            device.create_shader_module(wgpu::include_wgsl!("../../../../shaders/receipt.wgsl"));
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
@@ -66,11 +66,12 @@ impl Receipts {
     }
 }
 
-impl Gpu {
+impl Device {
     /// Fails if any submission since the last check did not run to its end.
     pub(super) fn check_receipts(&self) -> Result<()> {
         let mut expected = self.receipts.expected.lock().unwrap_or_else(PoisonError::into_inner);
-        let counted: u32 = self.read(&self.receipts.count, 0..4, bytemuck::pod_read_unaligned)?;
+        let counted: u32 =
+            self.read_raw(&self.receipts.count, 0..4, bytemuck::pod_read_unaligned)?;
         if std::mem::replace(&mut *expected, counted) == counted {
             return Ok(());
         }

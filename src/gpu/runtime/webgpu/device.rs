@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use wgpu::{BufferBindingType, ErrorFilter};
 
-use super::Adapter;
+use super::adapters::features;
 use super::receipts::Receipts;
 use crate::gpu::kernel::{Binding, Shader};
+use crate::gpu::runtime::driver::one_line;
 use crate::{Error, Result};
 
 /// A compiled shader.
@@ -20,7 +21,7 @@ pub(super) struct Pipeline {
 }
 
 /// An open device.
-pub struct Gpu {
+pub(in crate::gpu::runtime) struct Device {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     pub(super) receipts: Receipts,
@@ -29,26 +30,27 @@ pub struct Gpu {
     lost: Arc<OnceLock<String>>,
 }
 
-impl Gpu {
+impl Device {
     /// Opens an adapter with its full limits.
-    pub fn open(adapter: &Adapter) -> Result<Self> {
+    pub fn open(adapter: &wgpu::Adapter) -> Result<Self> {
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features(),
-            required_limits: adapter.adapter.limits(),
+            required_features: features(adapter),
+            required_limits: adapter.limits(),
             // SAFETY: this admits cooperative matrices, whose implementation may have bugs. They
             // run only our own shaders, at sizes that the device lists.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             ..Default::default()
         };
         let (device, queue) =
-            without_panic(|| pollster::block_on(adapter.adapter.request_device(&descriptor)))?
-                .map_err(|error| {
+            without_panic(|| pollster::block_on(adapter.request_device(&descriptor)))?.map_err(
+                |error| {
                     Error::Device(format!(
                         "cannot open {}: {}; try updating its driver",
-                        adapter.info().name,
+                        adapter.get_info().name,
                         one_line(error)
                     ))
-                })?;
+                },
+            )?;
         let lost = Arc::new(OnceLock::new());
         let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
         device.set_device_lost_callback(move |_, message| drop(on_loss.set(one_line(message))));
@@ -89,13 +91,13 @@ impl Gpu {
     }
 
     pub(super) fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
-        let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(pipeline) = pipelines.get(shader) {
+        // Not held while compiling, which can take seconds.
+        let pipelines = || self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pipeline) = pipelines().get(shader) {
             return Ok(pipeline.clone());
         }
         let pipeline = self.guarded(0, || Ok(self.compile(shader)))?;
-        pipelines.insert(shader.clone(), pipeline.clone());
-        Ok(pipeline)
+        Ok(pipelines().entry(shader.clone()).or_insert(pipeline).clone())
     }
 
     fn compile(&self, shader: &Shader) -> Pipeline {
@@ -158,8 +160,4 @@ fn without_panic<T>(calls: impl FnOnce() -> T) -> Result<T> {
             one_line(message.unwrap_or("no reason given"))
         ))
     })
-}
-
-fn one_line(message: impl ToString) -> String {
-    message.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -1,0 +1,190 @@
+//! Prints WGSL as OpenCL C 1.2, so that each kernel has one source.
+//!
+//! It takes the subset that our shaders use and refuses the rest. Every value gets a constant of
+//! its own, and most vector operations are written out by component, because the two languages
+//! agree on scalars far more than on vectors. The OpenCL compiler puts it all back together.
+//!
+//! The kernel is called `tilemark`. Its arguments are the module's uniform, by value, and then its
+//! storage buffers in the order of their bindings.
+
+mod expressions;
+mod fragments;
+mod operators;
+mod statements;
+mod types;
+
+use wgpu::naga;
+use wgpu::naga::valid::{Capabilities, FunctionInfo, ValidationFlags, Validator};
+use wgpu::naga::{AddressSpace, Binding, BuiltIn, Function, Handle, Module, TypeInner};
+
+use self::types::{identifier, named_type, pointer_to, typedefs, zero};
+use crate::{Error, Result};
+
+/// The name of the kernel.
+pub const KERNEL: &str = "tilemark";
+/// What a compiler that lacks AMD's matrix instructions says of a shader that needs them.
+pub const NO_MFMA: &str = "no MFMA builtin";
+
+pub(crate) const PRELUDE: &str = include_str!("../../../shaders/opencl/prelude.cl");
+pub(crate) const CDNA: &str = include_str!("../../../shaders/opencl/cdna.cl");
+
+/// The OpenCL C for a WGSL module with one compute entry point.
+pub fn print(wgsl: &str) -> Result<String> {
+    let invalid = |cause: &dyn std::fmt::Display| Error::Invalid(format!("invalid WGSL: {cause}"));
+    let module = naga::front::wgsl::parse_str(wgsl).map_err(|error| invalid(&error))?;
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all())
+        .validate(&module)
+        .map_err(|error| invalid(&error))?;
+    let [entry] = &module.entry_points[..] else { return refuse("several entry points, or none") };
+    let (naga::ShaderStage::Compute, [threads, 1, 1]) = (entry.stage, entry.workgroup_size) else {
+        return refuse("an entry point that is not a one-dimensional workgroup");
+    };
+
+    let globals = Globals::of(&module)?;
+    let mut text = typedefs(&module)?;
+    text += &format!("typedef struct {{\n{}    WAVE_FIELD\n}} Globals;\n\n", globals.fields);
+    for (handle, function) in module.functions.iter() {
+        let name = identifier(&function.name, handle.index());
+        text += &Printer { module: &module, function, info: &info[handle] }.definition(&name)?;
+    }
+    let (function, info) = (&entry.function, info.get_entry_point(0));
+    text += &Printer { module: &module, function, info }.definition("entry")?;
+
+    let mut arguments = vec!["&globals".to_owned()];
+    for argument in &function.arguments {
+        arguments.push(built_in(&module, argument.ty, argument.binding.as_ref(), threads)?);
+    }
+    text += &format!(
+        "__attribute__((reqd_work_group_size({threads}, 1, 1)))\nkernel void {KERNEL}({}) {{\n    \
+         Globals globals;\n{}    WAVE_SETUP({threads})\n    entry({});\n}}\n",
+        globals.parameters.join(", "),
+        globals.setup,
+        arguments.join(", "),
+    );
+    let wave = if text.contains("wave_") || text.contains("WAVE_WIDTH") { CDNA } else { "" };
+    let hooks = "#ifndef WAVE_EMULATED\n#define WAVE_FIELD\n#define WAVE_SETUP(threads)\n#endif";
+    Ok(format!("{PRELUDE}\n{wave}\n{hooks}\n\n{text}"))
+}
+
+fn refuse<T>(what: impl std::fmt::Display) -> Result<T> {
+    Err(Error::Unsupported(format!(
+        "the OpenCL printer does not take {what}; rewrite the shader without it"
+    )))
+}
+
+/// Refuses a part of naga's IR by the name of its variant.
+fn refuse_variant<T>(kind: &str, part: &impl std::fmt::Debug) -> Result<T> {
+    let text = format!("{part:?}");
+    refuse(format!("the {kind} {}", text.split([' ', '(']).next().unwrap_or_default()))
+}
+
+/// OpenCL has no global buffers and no global workgroup memory, so the kernel gathers them in a
+/// struct that every function is given.
+#[derive(Default)]
+struct Globals {
+    fields: String,
+    parameters: Vec<String>,
+    setup: String,
+}
+
+impl Globals {
+    fn of(module: &Module) -> Result<Self> {
+        let mut variables: Vec<_> = module.global_variables.iter().collect();
+        variables.sort_by_key(|(_, variable)| variable.binding);
+        let mut globals = Self::default();
+        for (handle, variable) in variables {
+            let name = identifier(&variable.name, handle.index());
+            let (field, value) = match (variable.space, &module.types[variable.ty].inner) {
+                (AddressSpace::Uniform, _) => {
+                    types::require_plain_words(module, variable.ty)?;
+                    let ty = named_type(module, variable.ty)?;
+                    globals.parameters.push(format!("const {ty} {name}"));
+                    (ty, name.clone())
+                }
+                (AddressSpace::Storage { .. }, &TypeInner::Array { base, size, .. })
+                    if size == naga::ArraySize::Dynamic
+                        && types::is_numeric(&module.types[base].inner) =>
+                {
+                    let ty = pointer_to(variable.space, &named_type(module, base)?)?;
+                    // A planned dispatch binds a buffer that it writes only once.
+                    globals.parameters.push(format!("{ty} restrict {name}"));
+                    (ty, name.clone())
+                }
+                (AddressSpace::WorkGroup, _) => {
+                    let ty = named_type(module, variable.ty)?;
+                    globals.setup += &format!("    local {ty} {name};\n");
+                    (pointer_to(variable.space, &ty)?, format!("&{name}"))
+                }
+                _ => {
+                    return refuse(
+                        "a global other than a uniform, a storage array of numbers or vectors, or \
+                         workgroup memory",
+                    );
+                }
+            };
+            globals.fields += &format!("    {field} {name};\n");
+            globals.setup += &format!("    globals.{name} = {value};\n");
+        }
+        Ok(globals)
+    }
+}
+
+/// The value of an argument of the entry point.
+fn built_in(
+    module: &Module,
+    ty: Handle<naga::Type>,
+    binding: Option<&Binding>,
+    threads: u32,
+) -> Result<String> {
+    if let TypeInner::Struct { members, .. } = &module.types[ty].inner {
+        let values = members
+            .iter()
+            .map(|member| built_in(module, member.ty, member.binding.as_ref(), threads))
+            .collect::<Result<Vec<_>>>()?;
+        return Ok(format!("({}){{{}}}", named_type(module, ty)?, values.join(", ")));
+    }
+    let Some(&Binding::BuiltIn(built_in)) = binding else { return refuse("a location") };
+    Ok(match built_in {
+        BuiltIn::WorkGroupId => {
+            "(uint3)((uint)get_group_id(0), (uint)get_group_id(1), (uint)get_group_id(2))".into()
+        }
+        BuiltIn::LocalInvocationIndex => "get_local_id(0)".into(),
+        BuiltIn::SubgroupId => "get_local_id(0) / WAVE_WIDTH".into(),
+        BuiltIn::NumSubgroups => format!("({threads} + WAVE_WIDTH - 1) / WAVE_WIDTH"),
+        BuiltIn::SubgroupSize => "WAVE_WIDTH".into(),
+        BuiltIn::SubgroupInvocationId => "get_local_id(0) % WAVE_WIDTH".into(),
+        other => return refuse_variant("built-in", &other),
+    })
+}
+
+/// Prints one function.
+struct Printer<'a> {
+    module: &'a Module,
+    function: &'a Function,
+    info: &'a FunctionInfo,
+}
+
+impl Printer<'_> {
+    fn definition(&self, name: &str) -> Result<String> {
+        let Self { module, function, .. } = *self;
+        let result = match &function.result {
+            Some(result) => named_type(module, result.ty)?,
+            None => "void".into(),
+        };
+        let mut text = format!("INLINE {result} {name}(const Globals *globals");
+        for (index, argument) in function.arguments.iter().enumerate() {
+            text += &format!(", const {} argument{index}", named_type(module, argument.ty)?);
+        }
+        text += ") {\n";
+        for (handle, local) in function.local_variables.iter() {
+            let value = match local.init {
+                Some(init) => self.constant(&function.expressions, init)?,
+                None => zero(module, local.ty)?,
+            };
+            let name = identifier(&local.name, handle.index());
+            text += &format!("    {} {name} = {value};\n", named_type(module, local.ty)?);
+        }
+        self.block(&function.body, 1, &mut text)?;
+        Ok(text + "}\n\n")
+    }
+}

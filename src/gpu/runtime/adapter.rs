@@ -1,0 +1,75 @@
+//! Adapters of every back end, and opening one.
+
+use std::sync::{Arc, OnceLock};
+
+use super::driver::Driver;
+use super::{opencl, webgpu};
+use crate::Result;
+use crate::gpu::kernel::Limits;
+
+/// Where an adapter's memory is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Memory {
+    /// On the card.
+    Own,
+    /// Shared with the host, or the driver does not say.
+    Shared,
+    /// The adapter is a program on the CPU.
+    Software,
+}
+
+/// One card on one back end.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    /// Such as `vulkan` or `opencl`.
+    pub backend: &'static str,
+    /// The model.
+    pub name: String,
+    /// Where its memory is.
+    pub memory: Memory,
+    /// Its address on the PCI bus, if the back end gives a dependable one. AMD's OpenCL leaves out
+    /// the domain.
+    pub pci: Option<String>,
+    /// The PCI ids of its maker and of its model, or zero.
+    pub model_id: [u32; 2],
+    /// The driver and its version.
+    pub driver: String,
+    /// Whether it is known to lack graphics, so that no back end of wgpu can list it.
+    pub compute_only: bool,
+    /// What the planner needs to know.
+    pub limits: Limits,
+    pub(super) handle: Handle,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Handle {
+    Wgpu(wgpu::Adapter),
+    OpenCl(opencl3::device::Device),
+}
+
+/// Every adapter of a back end, or with none named, of them all with the preferred ones first.
+/// They are listed once for the life of the process, so their order is stable.
+///
+/// Naming a back end keeps the others' drivers, which may crash, from being loaded.
+pub fn adapters(backend: Option<&str>) -> impl Iterator<Item = &'static Adapter> {
+    use wgpu::Backend::{Dx12, Gl, Metal, Vulkan};
+    static LISTS: [OnceLock<Vec<Adapter>>; 5] = [const { OnceLock::new() }; 5];
+    let all = [Some(Metal), Some(Vulkan), Some(Dx12), Some(Gl), None].into_iter().zip(&LISTS);
+    let name = |own: Option<wgpu::Backend>| own.map_or(opencl::BACKEND, wgpu::Backend::to_str);
+    all.filter(move |&(own, _)| backend.is_none_or(|wanted| wanted == name(own)))
+        .flat_map(|(own, list)| list.get_or_init(|| own.map_or_else(opencl::list, webgpu::list)))
+}
+
+/// An open device.
+pub struct Gpu(pub(super) Arc<dyn Driver>);
+
+impl Gpu {
+    /// Opens an adapter with its full limits. On OpenCL, `preamble` goes in front of every shader:
+    /// tests emulate instructions with it.
+    pub fn open(adapter: &Adapter, preamble: &str) -> Result<Self> {
+        Ok(Self(match &adapter.handle {
+            Handle::Wgpu(handle) => Arc::new(webgpu::Device::open(handle)?),
+            Handle::OpenCl(handle) => Arc::new(opencl::Device::open(*handle, preamble)?),
+        }))
+    }
+}

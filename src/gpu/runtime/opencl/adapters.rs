@@ -1,0 +1,84 @@
+//! Finds OpenCL devices, and says what each can do.
+
+use opencl3::device::{CL_DEVICE_PCI_BUS_INFO_KHR, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
+use opencl3::platform::{Platform, get_platforms};
+
+use super::BACKEND;
+use crate::gpu::kernel::{Limits, MatrixUnit};
+use crate::gpu::runtime::adapter::Handle;
+use crate::gpu::runtime::driver::buffer_bytes;
+use crate::gpu::runtime::{Adapter, Memory};
+use crate::tensor::DType;
+
+const AMD: u32 = 0x1002;
+/// Its "Basic Render Driver" runs on the CPU.
+const MICROSOFT: u32 = 0x1414;
+/// How the architectures of the MI100, the MI200s, the MI300s and the MI350s begin.
+const CDNA: [&str; 4] = ["gfx908", "gfx90a", "gfx94", "gfx95"];
+
+/// Every device that can compile kernels. With no OpenCL library there are none.
+pub(in crate::gpu::runtime) fn list() -> Vec<Adapter> {
+    let of = |platform: Platform| {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        ids.into_iter().filter_map(move |id| describe(platform, Device::new(id)).ok().flatten())
+    };
+    get_platforms().unwrap_or_default().into_iter().flat_map(of).collect()
+}
+
+/// `limits` with the wavefronts and matrix cores of AMD's CDNA.
+pub fn cdna_limits(limits: Limits) -> Limits {
+    Limits {
+        subgroups: Some((64, 64)),
+        matrix_units: vec![MatrixUnit { side: 16, dtype: DType::F16 }],
+        loads_fragments_from_vectors: true,
+        ..limits
+    }
+}
+
+fn describe(platform: Platform, device: Device) -> opencl3::Result<Option<Adapter>> {
+    if !device.available()? || !device.compiler_available()? {
+        return Ok(None);
+    }
+    let (name, vendor) = (device.name()?.trim().to_owned(), device.vendor_id()?);
+    let is_amd = vendor == AMD && device.extensions()?.contains("cl_amd_device_attribute_query");
+    // ROCm names a device by its architecture, and may leave the board's name empty.
+    let is_cdna = is_amd && CDNA.iter().any(|start| name.starts_with(start));
+    let board = is_amd.then(|| device.board_name_amd().ok()).flatten().unwrap_or_default();
+    let memory = if device.dev_type()? & CL_DEVICE_TYPE_CPU != 0 || vendor == MICROSOFT {
+        Memory::Software
+    } else if device.host_unified_memory().unwrap_or(true) {
+        Memory::Shared
+    } else {
+        Memory::Own
+    };
+    let limits = Limits {
+        buffer_bytes: buffer_bytes(device.max_mem_alloc_size()?),
+        threads: device.max_work_group_size()?,
+        workgroup_bytes: device.local_mem_size()? as usize,
+        ..Limits::default()
+    };
+    let model = is_amd.then(|| device.pcie_id_amd().ok()).flatten().unwrap_or(0);
+    let platform = platform.name()?;
+    Ok(Some(Adapter {
+        backend: BACKEND,
+        name: if board.trim().is_empty() { name } else { format!("{} ({name})", board.trim()) },
+        memory,
+        pci: pci_address(device, is_amd).filter(|_| memory != Memory::Software),
+        model_id: [vendor, model],
+        driver: format!("{platform} {}", device.driver_version()?).trim().into(),
+        compute_only: is_cdna,
+        limits: if is_cdna { cdna_limits(limits) } else { limits },
+        handle: Handle::OpenCl(device),
+    }))
+}
+
+fn pci_address(device: Device, is_amd: bool) -> Option<String> {
+    let standard = device.get_data(CL_DEVICE_PCI_BUS_INFO_KHR).ok();
+    if let Some(Ok([domain, bus, slot, function])) =
+        standard.map(|bytes| bytemuck::try_pod_read_unaligned::<[u32; 4]>(&bytes))
+    {
+        return Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
+    }
+    let place = is_amd.then(|| device.topology_amd().ok())??;
+    Some(format!("{:02x}:{:02x}.{:x}", place.bus, place.device, place.function))
+}

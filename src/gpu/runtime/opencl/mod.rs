@@ -1,0 +1,23 @@
+//! OpenCL, for the cards that wgpu cannot reach. The library is loaded at run time.
+
+mod adapters;
+mod commands;
+mod device;
+
+pub use adapters::cdna_limits;
+pub(super) use adapters::list;
+pub(super) use device::Device;
+use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
+
+use crate::Error;
+
+pub(super) const BACKEND: &str = "opencl";
+
+/// The error of a call that may have had to find `bytes` of memory.
+fn failure(bytes: u64) -> impl Fn(ClError) -> Error {
+    move |error| match error.0 {
+        CL_MEM_OBJECT_ALLOCATION_FAILURE => Error::OutOfMemory { needed: bytes, place: "device" },
+        CL_OUT_OF_HOST_MEMORY if bytes > 0 => Error::OutOfMemory { needed: bytes, place: "host" },
+        _ => Error::Device(format!("the OpenCL driver refused the work: {error}")),
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds wgpu's adapters, and says what each can do.
+
+use wgpu::{Backend, CooperativeScalarType, Features};
+
+use crate::gpu::kernel::{Limits, MatrixUnit};
+use crate::gpu::runtime::adapter::Handle;
+use crate::gpu::runtime::driver::buffer_bytes;
+use crate::gpu::runtime::{Adapter, Memory};
+use crate::tensor::DType;
+
+/// Every adapter of one back end that runs compute shaders.
+pub(in crate::gpu::runtime) fn list(backend: Backend) -> Vec<Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.backends = backend.into();
+    // The flags of a debug build would turn off DX12's shader optimiser.
+    descriptor.flags = wgpu::InstanceFlags::empty().with_env();
+    // Past its budget a driver may move buffers to host memory, and the time would mislead.
+    descriptor.memory_budget_thresholds.for_resource_creation = Some(99);
+    let instance = wgpu::Instance::new(descriptor);
+    let computes = |adapter: &wgpu::Adapter| {
+        adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+    };
+    let found = pollster::block_on(instance.enumerate_adapters(backend.into()));
+    found.into_iter().filter(computes).map(describe).collect()
+}
+
+fn describe(adapter: wgpu::Adapter) -> Adapter {
+    let info = adapter.get_info();
+    Adapter {
+        backend: info.backend.to_str(),
+        memory: match info.device_type {
+            wgpu::DeviceType::DiscreteGpu => Memory::Own,
+            wgpu::DeviceType::Cpu => Memory::Software,
+            _ => Memory::Shared,
+        },
+        // DX12 gives identical cards the same address.
+        pci: Some(info.device_pci_bus_id)
+            .filter(|pci| info.backend == Backend::Vulkan && !pci.is_empty()),
+        model_id: [info.vendor, info.device],
+        driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
+        name: info.name,
+        compute_only: false,
+        limits: limits(&adapter),
+        handle: Handle::Wgpu(adapter),
+    }
+}
+
+/// The optional features that shaders and timing use, where the adapter has them.
+pub(super) fn features(adapter: &wgpu::Adapter) -> Features {
+    adapter.features()
+        & (Features::TIMESTAMP_QUERY
+            | Features::SUBGROUP
+            | Features::SHADER_F16
+            | Features::EXPERIMENTAL_COOPERATIVE_MATRIX)
+}
+
+fn limits(adapter: &wgpu::Adapter) -> Limits {
+    let (limits, info, features) = (adapter.limits(), adapter.get_info(), features(adapter));
+    let threads =
+        limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+    Limits {
+        buffer_bytes: buffer_bytes(
+            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+        ),
+        grid: limits.max_compute_workgroups_per_dimension.min(65_535),
+        threads: threads as usize,
+        workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+        subgroups: features
+            .contains(Features::SUBGROUP)
+            .then_some((info.subgroup_min_size as usize, info.subgroup_max_size as usize)),
+        matrix_units: matrix_units(adapter, features),
+        loads_fragments_from_vectors: info.backend == Backend::Vulkan,
+    }
+}
+
+fn matrix_units(adapter: &wgpu::Adapter, features: Features) -> Vec<MatrixUnit> {
+    if !features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SUBGROUP) {
+        return vec![];
+    }
+    let mut units = Vec::new();
+    for listed in adapter.cooperative_matrix_properties() {
+        let dtype = match listed.ab_type {
+            CooperativeScalarType::F32 => DType::F32,
+            CooperativeScalarType::F16 if features.contains(Features::SHADER_F16) => DType::F16,
+            _ => continue,
+        };
+        let unit = MatrixUnit { side: listed.m_size as usize, dtype };
+        let writable =
+            matches!((listed.m_size, listed.n_size, listed.k_size), (8, 8, 8) | (16, 16, 16));
+        if writable && listed.cr_type == CooperativeScalarType::F32 && !units.contains(&unit) {
+            units.push(unit);
+        }
+    }
+    units
+}

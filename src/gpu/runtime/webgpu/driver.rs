@@ -1,0 +1,113 @@
+//! wgpu's buffers and copies.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use wgpu::BufferUsages;
+
+use super::Device;
+use super::commands::Recorded;
+use crate::gpu::kernel::{BufferId, Program};
+use crate::gpu::runtime::driver::{Buffer, Commands, Driver, GUARD_BYTES, POISON};
+use crate::{Error, Result};
+
+impl Driver for Device {
+    fn allocate(&self, bytes: u64) -> Result<Buffer> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let created = self.guarded(bytes, || Ok(self.buffer(bytes + GUARD_BYTES, usage)));
+        let buffer = created.inspect_err(|_| {
+            // Until the next submission, pending writes keep dropped buffers allocated.
+            let _ = self.guarded(0, || self.wait(self.queue.submit([])));
+        })?;
+        self.guarded(0, || {
+            self.queue.write_buffer(&buffer, bytes, &[POISON; GUARD_BYTES as usize]);
+            Ok(Buffer { bytes: bytes as usize, handle: Arc::new(buffer) })
+        })
+    }
+
+    fn write(&self, buffer: &Buffer, at: usize, bytes: &[u8]) -> Result<()> {
+        self.guarded(bytes.len() as u64, || {
+            self.queue.write_buffer(buffer.own(), at as u64, bytes);
+            self.wait(self.queue.submit([]))
+        })
+    }
+
+    fn read(
+        &self,
+        buffer: &Buffer,
+        range: Range<usize>,
+        look: &mut dyn FnMut(&[u8]),
+    ) -> Result<()> {
+        self.read_raw(buffer.own(), range, look)
+    }
+
+    fn poison(&self, buffers: &[Buffer]) -> Result<()> {
+        let Some(size) = buffers.iter().flat_map(Buffer::stages).map(|range| range.len()).max()
+        else {
+            return Ok(());
+        };
+        self.guarded(size as u64, || {
+            let source = self.buffer(size as u64, BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
+            self.queue.write_buffer(&source, 0, &vec![POISON; size]);
+            for buffer in buffers {
+                let mut encoder = self.device.create_command_encoder(&Default::default());
+                for range in buffer.stages() {
+                    let (at, size) = (range.start as u64, range.len() as u64);
+                    encoder.copy_buffer_to_buffer(&source, 0, buffer.own(), at, size);
+                }
+                self.queue.submit([encoder.finish()]);
+            }
+            Ok(())
+        })
+    }
+
+    fn confirm(&self) -> Result<()> {
+        self.check_receipts()
+    }
+
+    fn bind(
+        self: Arc<Self>,
+        program: &Program,
+        buffer: &dyn Fn(BufferId) -> Buffer,
+    ) -> Result<Box<dyn Commands>> {
+        Ok(Box::new(Recorded::new(self, program, buffer)?))
+    }
+}
+
+impl Device {
+    pub(super) fn buffer(&self, size: u64, usage: BufferUsages) -> wgpu::Buffer {
+        self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation: false,
+        })
+    }
+
+    pub(super) fn read_raw<T>(
+        &self,
+        buffer: &wgpu::Buffer,
+        range: Range<usize>,
+        look: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let size = range.len() as u64;
+        let failed =
+            |cause: String| Error::Device(format!("cannot read the device's memory: {cause}"));
+        self.guarded(size, || {
+            let staging = self.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(buffer, range.start as u64, &staging, 0, size);
+            self.queue.submit([encoder.finish()]);
+            let (sender, mapped) = std::sync::mpsc::channel();
+            staging.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)));
+            self.wait(None)?;
+            // Another thread's poll may be the one that runs the callback.
+            mapped
+                .recv()
+                .map_err(|error| failed(error.to_string()))?
+                .map_err(|error| failed(error.to_string()))?;
+            let view = staging.get_mapped_range(..).map_err(|error| failed(error.to_string()))?;
+            Ok(look(&view))
+        })
+    }
+}

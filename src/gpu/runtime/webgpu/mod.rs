@@ -1,0 +1,10 @@
+//! Vulkan, Metal, DX12 and OpenGL, through wgpu.
+
+mod adapters;
+mod commands;
+mod device;
+mod driver;
+mod receipts;
+
+pub(super) use adapters::list;
+pub(super) use device::Device;

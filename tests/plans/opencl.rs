@@ -1,0 +1,169 @@
+//! Shaders as OpenCL C: what the printer refuses, and the machine code for an MI250.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use rayon::prelude::*;
+use tilemark::gpu::kernel::{Limits, Shader};
+use tilemark::gpu::opencl_c::{NO_MFMA, print};
+use tilemark::gpu::runtime::cdna_limits;
+use tilemark::op::{Matmul, NewtonSchulz, Op, Probe, ProbeKind, ProductShape, Scan};
+use tilemark::{DType, ScanOp};
+
+use crate::{default_plan, product};
+
+/// As ROCm's OpenCL reports one die.
+pub fn mi250() -> Limits {
+    cdna_limits(Limits {
+        buffer_bytes: (1 << 31) - 1024,
+        workgroup_bytes: 64 << 10,
+        ..Limits::default()
+    })
+}
+
+#[test]
+fn wgsl_outside_the_subset_is_refused_by_name() {
+    for (globals, body, cause) in [
+        ("", "out[0] = sin(out[1]);", "the function Sin"),
+        ("", "out[0] = out[1] % 2.0;", "a remainder of floats"),
+        ("", "switch u32(out[0]) { default: {} }", "the statement Switch"),
+        ("", "loop { if out[0] > 0.0 { continue; } break; }", "the statement Continue"),
+        ("", "let m = mat2x2(out[0], 0.0, 0.0, 1.0); out[1] = m[0].x;", "the type Matrix"),
+        ("", "out[0] = f32(arrayLength(&out));", "the expression ArrayLength"),
+        ("", "storageBarrier();", "the statement ControlBarrier"),
+        ("enable f16;", "out[0] = f32(f16(out[1]) + 1h);", "arithmetic in f16"),
+        ("var<private> p: f32;", "out[0] = p;", "a global other than"),
+        ("@group(0) @binding(0) var<uniform> u: vec3<f32>;", "out[0] = u.x;", "a uniform with"),
+        ("fn f(p: ptr<function, f32>) {}", "var x = 1.0; f(&x);", "the type Pointer"),
+        ("", "out[0] = ;", "invalid WGSL"),
+    ] {
+        let wgsl = format!(
+            "{globals} @group(0) @binding(1) var<storage, read_write> out: array<f32>;
+             @compute @workgroup_size(1) fn main() {{ {body} }}"
+        );
+        let error = print(&wgsl).unwrap_err().to_string();
+        assert!(error.contains(cause), "{body}: {error}");
+    }
+}
+
+/// The assembly, or the compiler's complaint. ROCm's own library supplies OpenCL's built-ins.
+fn compile(shader: &Shader, card: &str) -> Result<String, String> {
+    let source = tempfile::Builder::new().suffix(".cl").tempfile().unwrap();
+    std::fs::write(&source, print(&shader.source()).unwrap()).unwrap();
+    let output = Command::new("clang-19")
+        .args(["-target", "amdgcn-amd-amdhsa", &format!("-mcpu={card}"), "-cl-std=CL1.2", "-O3"])
+        .args([
+            "--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
+            "-w",
+            "-S",
+            "-o-",
+        ])
+        .arg(source.path())
+        .output()
+        .expect("install clang-19 and rocm-device-libs");
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+fn figure(assembly: &str, name: &str) -> usize {
+    let value = assembly.lines().find_map(|line| line.trim().strip_prefix(name));
+    value.unwrap_or_else(|| panic!("no {name}")).trim().parse().unwrap()
+}
+
+/// The instructions of the innermost loop that has the most of those that begin with `wanted`.
+fn hottest_loop<'a>(assembly: &'a str, wanted: &str) -> Vec<&'a str> {
+    // LLVM names each block's innermost loop in a comment.
+    let (mut loops, mut label, mut current) = (HashMap::<&str, Vec<&str>>::new(), "", None);
+    for line in assembly.lines() {
+        if line.starts_with(".LBB") || line.starts_with("; %bb.") {
+            (label, current) = (line.trim_start_matches(".L").split(':').next().unwrap(), None);
+        }
+        if let Some((_, header)) = line.split_once("in Loop: Header=") {
+            current = header.split(' ').next();
+        } else if line.contains("Loop Header:") {
+            current = Some(label);
+        } else if let (Some(header), Some(instruction)) = (current, line.strip_prefix('\t')) {
+            loops.entry(header).or_default().extend(instruction.split(' ').next());
+        }
+    }
+    loops.into_values().max_by_key(|body| count(body, wanted)).unwrap()
+}
+
+fn count(instructions: &[&str], start: &str) -> usize {
+    instructions.iter().filter(|instruction| instruction.starts_with(start)).count()
+}
+
+fn main_shader(op: &Op) -> Shader {
+    let shaders = default_plan(op, &mi250(), 1e14).shaders;
+    shaders
+        .into_iter()
+        .find(|shader| ["matmul/matrix", "matmul/tiled"].contains(&shader.name()))
+        .unwrap()
+}
+
+fn linear_layer(dtype: DType) -> Op {
+    Op::Matmul(Matmul::new(ProductShape {
+        transpose_b: true,
+        ..ProductShape::new(2048, 8192, 8192, dtype)
+    }))
+}
+
+#[test]
+#[ignore = "needs clang-19 and rocm-device-libs"]
+fn every_default_compiles_for_gfx90a_with_no_scratch() {
+    let mut ops = Vec::new();
+    for dtype in DType::FLOATS {
+        let sides = [4, 8, 16, 32, 256, 1024, 4096];
+        ops.extend(sides.iter().flat_map(|&m| [32, 4096].map(|n| product(m, n, 4096, dtype))));
+        ops.extend([4, 8, 16].map(|n| product(4096, n, 4096, dtype)));
+        ops.extend([linear_layer(dtype), Op::NewtonSchulz(NewtonSchulz::new(768, 3072, dtype))]);
+    }
+    for (turn, &op) in ScanOp::ALL.iter().enumerate() {
+        for (index, (cols, dim)) in
+            [(2, 1), (500, 1), (65_536, 1), (1024, 0)].into_iter().enumerate()
+        {
+            let dtype = DType::FLOATS[(turn + index) % 3];
+            ops.push(Op::Scan(Scan { op, shape: vec![512, cols], dim, dtype }));
+        }
+    }
+    let matrix = ProbeKind::Matrix { rounds: 8, side: 16, dtype: DType::F16 };
+    ops.extend(
+        [matrix, ProbeKind::Read, ProbeKind::Copy].map(|kind| Op::Probe(Probe { kind, rows: 3 })),
+    );
+    let shaders: std::collections::HashSet<_> =
+        ops.iter().flat_map(|op| default_plan(op, &mi250(), 1e14).shaders).collect();
+    let registers = shaders.par_iter().map(|shader| {
+        let assembly = compile(shader, "gfx90a").unwrap_or_else(|log| panic!("{shader:?}: {log}"));
+        assert_eq!(figure(&assembly, ".private_segment_fixed_size:"), 0, "{shader:?}");
+        assert!(!assembly.contains("s_swappc"), "{shader:?} makes a call");
+        figure(&assembly, ".vgpr_count:")
+    });
+    println!("{} shaders, at most {} registers", shaders.len(), registers.max().unwrap());
+}
+
+#[test]
+#[ignore = "needs clang-19 and rocm-device-libs"]
+fn the_inner_loops_for_gfx90a_are_dense_in_multiply_adds() {
+    let (packed, mfma) = ("v_pk_fma_f32", "v_mfma_f32_16x16x16f16");
+    for (op, wanted, least) in [
+        (product(4096, 4096, 4096, DType::F32), packed, 0.6),
+        (product(4096, 4096, 4096, DType::F16), mfma, 0.1),
+        (linear_layer(DType::F16), mfma, 0.1),
+    ] {
+        let assembly = compile(&main_shader(&op), "gfx90a").unwrap();
+        let body = hottest_loop(&assembly, wanted);
+        let [registers, waves] =
+            [".vgpr_count:", "; Occupancy:"].map(|name| figure(&assembly, name));
+        let (hits, all) = (count(&body, wanted), body.len());
+        println!("{op:?}: {hits} {wanted} of {all}, {registers} registers, {waves} waves");
+        assert!(hits as f64 >= least * all as f64);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and rocm-device-libs"]
+fn the_mfma_guard_stops_a_compiler_for_a_card_without_it() {
+    let shader = main_shader(&product(4096, 4096, 4096, DType::F16));
+    assert!(compile(&shader, "gfx906").unwrap_err().contains(NO_MFMA));
+    assert!(compile(&shader, "gfx908").unwrap().contains("v_mfma"));
+}
