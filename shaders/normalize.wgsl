@@ -117,25 +117,23 @@ fn main(invocation: Invocation) {
         }
     }
     sums = workgroup_sum(place.thread, sums);
-    if params.second_pass == 0u {
-        if place.thread == 0u {
-            share_sums[matrix * params.all_shares + own_share] = vec4(sums, 0.0);
-        }
-        return;
-    }
 
-    var norm = norm_of(sums);
-    let whole = norm.root * (1.0 / norm.factor);
-    if own_share == 0u && place.thread == 0u {
-        norms[params.norms_at + matrix] = vec4(whole);
-    }
-    if !is_special(whole) && whole < params.epsilon {
-        norm = Norm(params.epsilon, 1.0);
-    }
-    let inverse = 1.0 / norm.root;
-    let out_origin = params.out_at + matrix * params.out_stride;
-    for (var quad = start; quad < end; quad += THREADS) {
-        let values = in_widen(source[origin + quad / across * params.in_pitch + quad % across]);
-        out[out_origin + quad / across * params.out_pitch + quad % across] = out_narrow(values * norm.factor * inverse);
+    if params.second_pass != 0u {
+        var norm = norm_of(sums);
+        let whole = norm.root * (1.0 / norm.factor);
+        if own_share == 0u && place.thread == 0u {
+            norms[params.norms_at + matrix] = vec4(whole);
+        }
+        if !is_special(whole) && whole < params.epsilon {
+            norm = Norm(params.epsilon, 1.0);
+        }
+        let inverse = 1.0 / norm.root;
+        let out_origin = params.out_at + matrix * params.out_stride;
+        for (var quad = start; quad < end; quad += THREADS) {
+            let values = in_widen(source[origin + quad / across * params.in_pitch + quad % across]);
+            out[out_origin + quad / across * params.out_pitch + quad % across] = out_narrow(values * norm.factor * inverse);
+        }
+    } else if place.thread == 0u {
+        share_sums[matrix * params.all_shares + own_share] = vec4(sums, 0.0);
     }
 }

@@ -6,6 +6,14 @@
 // Arrays and the globals travel as structs, which stay in registers only if every call is inlined.
 #define INLINE static inline __attribute__((always_inline))
 
+// Ends a shader that has barriers. If it also has an early return, PoCL 3 gives each later branch
+// an exit of its own, and sends all work-items to the one that the first takes.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define CONVERGE barrier(CLK_LOCAL_MEM_FENCE);
+#else
+#define CONVERGE
+#endif
+
 INLINE float widen_f16(ushort bits) {
     return vload_half(0, (const half *)&bits);
 }

@@ -9,7 +9,8 @@ const INDEXED = false;
 fn normalised(value: f32, exponent: f32) -> State {
     let bits = bitcast<i32>(value);
     let biased = (bits >> 23u) & 0xff;
-    let shift = select(biased - 127, 0, biased == 0 || biased == 0xff);
+    // One comparison, because `||` is a branch, and SwiftShader never finishes a chain of those.
+    let shift = select(biased - 127, 0, u32(biased - 1) >= 0xfeu);
     return State(bitcast<f32>(bits - (shift << 23u)), exponent + f32(shift));
 }
 

@@ -47,8 +47,13 @@ pub fn print(wgsl: &str) -> Result<String> {
         let name = identifier(&function.name, handle.index());
         text += &Printer { module: &module, function, info: &info[handle] }.definition(&name)?;
     }
-    let (function, info) = (&entry.function, info.get_entry_point(0));
+    let mut function = entry.function.clone();
+    statements::drop_final_returns(&mut function.body);
+    let (function, info) = (&function, info.get_entry_point(0));
     text += &Printer { module: &module, function, info }.definition("entry")?;
+    if text.contains(statements::BARRIER) {
+        text.insert_str(text.rfind('}').expect("a function ends so"), "    CONVERGE\n");
+    }
 
     let mut arguments = vec!["&globals".to_owned()];
     for argument in &function.arguments {

@@ -7,7 +7,20 @@ use super::types::identifier;
 use super::{Printer, refuse_variant};
 use crate::Result;
 
-const BARRIER: &str = "barrier(CLK_LOCAL_MEM_FENCE);";
+pub(super) const BARRIER: &str = "barrier(CLK_LOCAL_MEM_FENCE);";
+
+/// Undoes the returns that naga adds to each branch at the end of a function.
+pub(super) fn drop_final_returns(block: &mut Block) {
+    match block.last_mut() {
+        Some(Statement::Return { value: None }) => block.cull(block.len() - 1..),
+        Some(Statement::Block(inner)) => drop_final_returns(inner),
+        Some(Statement::If { accept, reject, .. }) => {
+            drop_final_returns(accept);
+            drop_final_returns(reject);
+        }
+        _ => {}
+    }
+}
 
 impl Printer<'_> {
     /// Appends the statements, without braces around them.

@@ -73,7 +73,8 @@ fn describe(platform: Platform, device: Device) -> opencl3::Result<Option<Adapte
 }
 
 fn pci_address(device: Device, is_amd: bool) -> Option<String> {
-    let standard = device.get_data(CL_DEVICE_PCI_BUS_INFO_KHR).ok();
+    let is_listed = device.extensions().ok()?.contains("cl_khr_pci_bus_info");
+    let standard = is_listed.then(|| device.get_data(CL_DEVICE_PCI_BUS_INFO_KHR).ok()).flatten();
     if let Some(Ok([domain, bus, slot, function])) =
         standard.map(|bytes| bytemuck::try_pod_read_unaligned::<[u32; 4]>(&bytes))
     {
