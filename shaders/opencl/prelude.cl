@@ -8,7 +8,8 @@
 
 // Ends a shader that has barriers. If it also has an early return, PoCL 3 gives each later branch
 // an exit of its own, and sends all work-items to the one that the first takes.
-#ifdef POCL_DEVICE_ADDRESS_BITS
+// The emulated matrix shader already ends in a barrier, and PoCL miscompiles a second.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && !defined(WAVE_EMULATED)
 #define CONVERGE barrier(CLK_LOCAL_MEM_FENCE);
 #else
 #define CONVERGE
