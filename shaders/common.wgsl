@@ -30,3 +30,9 @@ fn place_at(folded: vec3<u32>, thread: u32, subgroup: u32, subgroups: u32, width
 fn four_before(first: u32, end: u32) -> vec4<bool> {
     return first + vec4(0u, 1u, 2u, 3u) < vec4(end);
 }
+
+// On the bits, so that a NaN survives fast math.
+fn relu_if(wanted: bool, values: vec4<f32>) -> vec4<f32> {
+    let negative = bitcast<vec4<u32>>(values) - 0x80000000u <= vec4(0x7f800000u);
+    return select(values, vec4(0.0), negative & vec4(wanted));
+}

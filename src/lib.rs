@@ -40,12 +40,15 @@ pub mod record;
 
 pub mod measure;
 
+#[cfg(feature = "report")]
+pub mod report;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
 pub use engine::{
-    Device, DeviceInfo, DeviceKind, Epilogue, KernelChoice, OpenOptions, Orthogonalised, Prepared,
+    Device, DeviceInfo, DeviceKind, Epilogue, Feature, KernelChoice, OpenOptions, Orthogonalised, Prepared,
     Scanned, Tensor, devices, select, unreached,
 };
 pub use error::{Error, Result};

@@ -159,7 +159,5 @@ fn finished(sums: vec4<f32>, at: u32, row: u32, col: u32) -> vec4<f32> {
     if params.has_bias != 0u {
         values += out_widen(bias[params.bias_at + col / 4u]);
     }
-    // On the bits, so that a NaN survives fast math.
-    let negative = bitcast<vec4<u32>>(values) - 0x80000000u <= vec4(0x7f800000u);
-    return select(values, vec4(0.0), negative & vec4(params.relu != 0u));
+    return relu_if(params.relu != 0u, values);
 }

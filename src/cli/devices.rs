@@ -2,11 +2,10 @@
 
 use clap::Args;
 
-use super::options::{Format, missing_gpus};
-use super::show::Table;
-use super::{Ending, print};
+use super::options::Format;
+use super::{Ending, find, print, show};
 use crate::Result;
-use crate::engine::devices;
+use crate::report::Table;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -16,7 +15,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
-    let listed = devices();
+    let listed = find::all();
     let mut table = Table::new(&["id", "name", "kind", "driver", "pci", "features"]);
     for device in listed.iter().cloned() {
         table.push([
@@ -30,8 +29,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     }
     print::result(&match arguments.format {
         Format::Json => format!("{:#}\n", serde_json::json!(listed)),
-        format => table.render(format),
+        format => show::table(&table, format),
     })?;
-    missing_gpus(&listed).into_iter().for_each(print::note);
+    find::missing_gpus(&listed).into_iter().for_each(print::note);
     Ok(Ending::Done)
 }

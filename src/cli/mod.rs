@@ -1,26 +1,40 @@
 //! The command line: one file per subcommand. This is the only code that prints.
 
 mod bench;
+mod compare;
 mod devices;
+mod find;
+mod interrupt;
 mod options;
 mod print;
+mod report;
 mod run;
+mod saving;
+mod selftest;
+mod session;
 mod shapes;
 mod show;
+mod soak;
+mod sweep;
 mod tune;
+mod worker;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::options::Output;
+use self::session::Job;
+use crate::record::Record;
 use crate::{Error, Result};
 
 /// Benchmarks GPUs and the CPU on verified matmul, Newton-Schulz and scan kernels.
 ///
 /// With no command it runs `bench quick` on every device.
 #[derive(Parser)]
-#[command(name = "tilemark", version, args_conflicts_with_subcommands = true)]
+#[command(name = "tilemark", version, args_conflicts_with_subcommands = true, after_help = "Example: tilemark --device gpu --dtype f16")]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -44,6 +58,29 @@ enum Command {
     /// Find and remember the fastest kernels for a device
     #[command(after_help = "Example: tilemark tune --device gpu --dtype f16")]
     Tune(tune::Arguments),
+    /// Sweep matmul from skinny to square, with the flags and the CSV of torchure.py
+    #[command(after_help = "Example: tilemark sweep --dtype float16 --max-n 4096 --output-file f16.csv")]
+    Sweep(sweep::Arguments),
+    /// Check every kernel on a device, and print what a bug report needs
+    #[command(after_help = "Example: tilemark selftest --device gpu")]
+    Selftest(selftest::Arguments),
+    /// Hold a verified load, and report throttling and wrong results
+    #[command(after_help = "Example: tilemark soak --minutes 30")]
+    Soak(soak::Arguments),
+    /// Say which cases got faster or slower between two runs
+    #[command(after_help = "Example: tilemark compare before.json after.json --threshold 5")]
+    Compare(compare::Arguments),
+    /// Turn result files into one HTML or Markdown page
+    #[command(after_help = "Example: tilemark report results -o report.html")]
+    Report(report::Arguments),
+    /// Print a shell's completion script
+    #[command(after_help = "Example: source <(tilemark completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Worker,
 }
 
 /// How a command that ran to its end went.
@@ -51,13 +88,16 @@ enum Command {
 enum Ending {
     Done,
     CaseFailed,
+    Interrupted,
 }
 
-/// Runs the program. The status is 0 when done, 1 when a case failed, and 2 for bad usage or input.
+/// Runs the program. The status is 0 when done, 1 when a case failed, 2 for bad usage or input,
+/// and 130 when interrupted.
 pub fn main() -> ExitCode {
     match parse().and_then(dispatch) {
         Ok(Ending::Done) => ExitCode::SUCCESS,
         Ok(Ending::CaseFailed) => ExitCode::from(1),
+        Ok(Ending::Interrupted) => ExitCode::from(130),
         Err(error) => {
             print::error(&error);
             ExitCode::from(if matches!(error, Error::Device(_) | Error::WrongResult(_)) {
@@ -87,12 +127,47 @@ fn parse() -> Result<Arguments> {
     })
 }
 
-fn dispatch(arguments: Arguments) -> Result<Ending> {
-    match arguments.command {
-        None => bench::quick(arguments.quick),
-        Some(Command::Devices(arguments)) => devices::run(&arguments),
-        Some(Command::Bench(arguments)) => bench::run(arguments),
-        Some(Command::Run(arguments)) => run::run(arguments),
-        Some(Command::Tune(arguments)) => tune::run(&arguments),
+impl Arguments {
+    fn into_command(self) -> Command {
+        self.command.unwrap_or_else(|| Command::Bench(bench::Arguments::quick(self.quick)))
     }
+}
+
+fn dispatch(arguments: Arguments) -> Result<Ending> {
+    match arguments.into_command() {
+        Command::Devices(arguments) => devices::run(&arguments),
+        Command::Bench(arguments) => measure(arguments.output(), || arguments.job()),
+        Command::Sweep(arguments) => measure(&arguments.output, || arguments.job()),
+        Command::Run(arguments) => run::run(arguments),
+        Command::Tune(arguments) => tune::run(&arguments),
+        Command::Selftest(arguments) => selftest::run(&arguments),
+        Command::Soak(arguments) => soak::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tilemark", &mut script);
+            print::result(&String::from_utf8_lossy(&script)).map(|()| Ending::Done)
+        }
+        Command::Worker => worker::serve(),
+    }
+}
+
+fn measure(output: &Output, job: impl FnOnce() -> Result<Job>) -> Result<Ending> {
+    let Some(file) = &output.resume else { return session::run(job()?, output, None) };
+    let earlier = Record::read(file)?;
+    session::run(job_of(&earlier, file)?, output, Some(earlier))
+}
+
+/// The job of the command line that began a run.
+fn job_of(record: &Record, file: &Path) -> Result<Job> {
+    let line = [&record.tool.name].into_iter().chain(&record.tool.arguments);
+    let command = Arguments::try_parse_from(line).ok().filter(|_| record.tool.name == "tilemark");
+    let job = match command.map(Arguments::into_command) {
+        Some(Command::Bench(arguments)) => Some(arguments.job()?),
+        Some(Command::Sweep(arguments)) => Some(arguments.job()?),
+        _ => None,
+    };
+    job.filter(|job| job.name == record.tool.suite)
+        .ok_or_else(|| Error::file(file, "cannot be resumed: only a run of `bench` or `sweep` can"))
 }

@@ -1,12 +1,17 @@
 //! Flags and value parsers that several commands share.
 
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 
-use super::print;
 use crate::Result;
-use crate::engine::{Device, DeviceInfo, DeviceKind, devices, unreached};
+use crate::measure::Settings;
 use crate::op::{Coefficients, Method, NewtonSchulzOptions};
 use crate::tensor::{DType, MAX_DIMENSION};
+
+/// Seconds for the runs of one case of an experiment.
+pub(super) const DEFAULT_BUDGET: f64 = 15.0;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Format {
@@ -14,6 +19,75 @@ pub(super) enum Format {
     Json,
     Csv,
     Markdown,
+}
+
+/// How cases are measured. A resumed run keeps its own.
+#[derive(Args)]
+#[command(next_help_heading = "Measuring")]
+pub(super) struct Measuring {
+    /// Force a kernel; an unknown name lists the real ones
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The seed of all inputs
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Sample each case for at most about this long; a cell of scan-grid gets a fifth
+    #[arg(long, value_name = "SECONDS", default_value = "1", allow_negative_numbers = true, value_parser = seconds)]
+    sample_time: f64,
+    /// Skip or scale down a case whose runs are predicted to take longer [default: 15 for the experiments]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true, value_parser = seconds)]
+    budget: Option<f64>,
+    /// Use the cache or the default kernel, even for a shape that was never tuned
+    #[arg(long)]
+    no_tune: bool,
+    /// Do not measure the device's peak rates, latency and transfers
+    #[arg(long)]
+    no_ceilings: bool,
+    /// Repeat each case on the same data, even if that stays in a cache
+    #[arg(long)]
+    no_rotate: bool,
+    /// Leave the host's name out of the files
+    #[arg(long)]
+    pub anonymous: bool,
+}
+
+impl Measuring {
+    pub fn settings(&self, default_budget: Option<f64>) -> Settings {
+        Settings {
+            seed: self.seed,
+            sample_time: self.sample_time,
+            budget: self.budget.or(default_budget),
+            tune: !self.no_tune,
+            ceilings: !self.no_ceilings,
+            rotate: !self.no_rotate,
+            kernel: self.kernel.clone(),
+            trace: false,
+        }
+    }
+}
+
+/// What becomes of a run. These also apply when one is resumed.
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub(super) struct Output {
+    /// What goes to standard output
+    #[arg(long, default_value = "table")]
+    pub format: Format,
+    /// Where the result files and the report are saved
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    pub out: PathBuf,
+    /// Save each dispatch's time and the memory in use, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// List the cases and their memory, and measure nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Continue the run in this JSON file, with the flags that it began with
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
+    /// A case that takes longer counts as hung [default: 120, plus ten times its predicted time]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true, value_parser = seconds)]
+    pub timeout: Option<f64>,
 }
 
 #[derive(Args)]
@@ -52,47 +126,16 @@ pub(super) fn size(text: &str) -> Result<usize, String> {
     size.ok_or_else(|| format!("use a whole number from 1 to {MAX_DIMENSION}"))
 }
 
+pub(super) fn number_within(text: &str, range: RangeInclusive<f64>, unit: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("use a number of {unit} from {} to {}", range.start(), range.end()))
+}
+
 pub(super) fn seconds(text: &str) -> Result<f64, String> {
-    let seconds = text.trim().parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
-    seconds.ok_or_else(|| "use a number of seconds from 0.001 to 3600".into())
+    number_within(text, 0.001..=86_400.0, "seconds")
 }
 
-/// The devices that a selector names. If it would have taken a GPU and found none, says why.
-pub(super) fn find_devices(selector: &str) -> Result<Vec<DeviceInfo>> {
-    let found = Device::find(selector)?;
-    let wants_gpu = selector
-        .split(',')
-        .any(|part| ["all", "auto"].contains(&part.trim().to_lowercase().as_str()));
-    if wants_gpu {
-        missing_gpus(&devices()).into_iter().for_each(print::note);
-    }
-    Ok(found)
-}
-
-/// Why cards on the bus are not listed, or else why no GPU is.
-pub(super) fn missing_gpus(listed: &[DeviceInfo]) -> Vec<String> {
-    let notes = unreached(listed);
-    if notes.is_empty() { why_no_gpu(listed).into_iter().collect() } else { notes }
-}
-
-fn why_no_gpu(listed: &[DeviceInfo]) -> Option<String> {
-    if listed.iter().any(|device| device.kind.is_hardware_gpu()) {
-        return None;
-    }
-    let software: Vec<_> = listed
-        .iter()
-        .filter(|device| device.kind == DeviceKind::Software)
-        .map(|device| device.id.as_str())
-        .collect();
-    let cure = "if this machine has one, install its Vulkan driver";
-    Some(if software.is_empty() {
-        format!(
-            "only the CPU is used: no Vulkan, Metal, DX12, OpenGL or OpenCL driver offers a GPU; {cure}"
-        )
-    } else {
-        format!(
-            "only the CPU is used: no driver offers a hardware GPU ({cure}), and software adapters run only when named: --device {}",
-            software.join(",")
-        )
-    })
+pub(super) fn max_n(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse().ok().filter(|size| (256..=1 << 20).contains(size));
+    size.ok_or_else(|| "use a whole number from 256 to 1048576".into())
 }

@@ -2,10 +2,15 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::LazyLock;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use crate::report::inert;
 use crate::{Error, Result};
+
+/// Notes are printed above these.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// A reader that has gone, as `head` does, is no error.
 pub(super) fn result(text: &str) -> Result<()> {
@@ -27,13 +32,9 @@ pub(super) fn error(text: impl Display) {
 }
 
 fn labelled(label: &str, text: impl Display) {
+    let line = format!("{label}: {}\n", inert(&text.to_string()));
     // If standard error is closed too, there is nowhere left to say so.
-    let _ = writeln!(std::io::stderr(), "{label}: {}", inert(&text.to_string()));
-}
-
-/// Text from files and drivers must not move the cursor or break the line.
-pub(super) fn inert(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    BARS.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
 }
 
 /// A bar on standard error, drawn only on a terminal.
@@ -43,5 +44,5 @@ pub(super) fn progress() -> ProgressBar {
             .expect("the template is valid");
     let bar = ProgressBar::new(0).with_style(style.progress_chars("=> "));
     // The bar's own thread would compete with the kernels, so it is redrawn only between cases.
-    bar.with_finish(indicatif::ProgressFinish::AndClear)
+    BARS.add(bar.with_finish(indicatif::ProgressFinish::AndClear))
 }

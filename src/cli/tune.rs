@@ -2,22 +2,24 @@
 
 use clap::Args;
 
-use super::options::{self, Format, find_devices};
+use super::options::{self, Format};
 use super::shapes::Shapes;
-use super::show::{Table, units};
-use super::{Ending, print};
-use crate::engine::{Device, OpenOptions};
-use crate::measure::suites::tuning_ops;
-use crate::measure::{Effort, Outcome, Trial, Tuned, tune};
+use super::worker::{PATIENCE, Request, Worker};
+use super::{Ending, find, print, show};
+use crate::Result;
+use crate::measure::{Outcome, Settings, Trial, Tuned, common_ops};
+use crate::report::{Table, units};
 use crate::tensor::DType;
-use crate::{Error, Result};
+
+/// Every kernel of a class is compiled and timed in one request.
+const TUNING_PATIENCE: f64 = 10.0 * PATIENCE;
 
 #[derive(Args)]
 pub(super) struct Arguments {
     /// The shapes to tune; without any, those that people most often meet
     #[command(subcommand)]
     shapes: Option<Shapes>,
-    /// An id from `devices`, part of a name, gpu, auto or all; several are joined by commas
+    /// An id from `devices`, part of a name, gpu, auto, all or allocated; several are joined by commas
     #[arg(long, global = true, default_value = "all")]
     device: String,
     /// f32, f16 or bf16, or a list
@@ -34,39 +36,35 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     let ops = match &arguments.shapes {
         Some(shapes) => shapes.ops(&arguments.dtype)?,
-        None => arguments.dtype.iter().flat_map(|&dtype| tuning_ops(dtype)).collect(),
+        None => arguments.dtype.iter().flat_map(|&dtype| common_ops(dtype)).collect(),
     };
     let mut table =
         Table::new(&["device", "class", "kernel", "time", "over default", "note"]).numeric(3..5);
     let mut ending = Ending::Done;
-    for info in find_devices(&arguments.device)? {
-        let device = Device::open_with(&info, OpenOptions::default())?;
+    for info in find::selected(&arguments.device)? {
+        let mut worker = Worker::new(std::slice::from_ref(&info), &Settings::default());
         let bar = print::progress().with_prefix(info.id.clone());
         bar.set_length(ops.len() as u64);
         for op in bar.wrap_iter(ops.iter()) {
             bar.set_message(format!("{} {}", op.name(), op.dtype()));
-            let classes = match tune(&device, op, Effort::Thorough) {
-                Err(error @ Error::OutOfMemory { .. }) => {
-                    bar.suspend(|| {
-                        print::note(format!("skipped a {} on {}: {error}", op.name(), info.id))
-                    });
-                    continue;
-                }
-                other => other?,
-            };
+            let answer = worker.insist::<Vec<Tuned>>(&Request::Tune(op.clone()), TUNING_PATIENCE);
+            let classes = answer.unwrap_or_else(|fault| {
+                print::note(format!("a {} failed on {}: {fault}", op.name(), info.id));
+                ending = Ending::CaseFailed;
+                vec![]
+            });
             for tuned in classes {
                 if tuned.ranked().is_empty() {
                     ending = Ending::CaseFailed;
                 }
                 describe(&info.id, &tuned, arguments.all_kernels, &mut table);
             }
-            bar.suspend(|| device.take_notes().into_iter().for_each(print::note));
         }
     }
-    if table.is_empty() {
+    if table.is_empty() && ending == Ending::Done {
         print::note("nothing to tune: only one kernel suits each of these shapes");
     }
-    print::result(&table.render(arguments.format))?;
+    print::result(&show::table(&table, arguments.format))?;
     Ok(ending)
 }
 

@@ -4,6 +4,7 @@
 //! that each is compiled with the instruction set of the `dispatch!` that calls it.
 
 mod disjoint;
+mod elementwise;
 mod matmul;
 mod normalize;
 mod probe;
@@ -49,6 +50,10 @@ pub fn run<'a>(
         }
         (Step::Normalize(step), [out, norms]) => {
             normalize::run(level, step.epsilon, read(step.input), out, norms)
+        }
+        (Step::Elementwise(step), [out]) => {
+            let terms: Vec<_> = step.terms.iter().map(|&slot| read(slot)).collect();
+            elementwise::run(level, &terms, step.relu, out);
         }
         (Step::Scan { scan, input, .. }, [out, indices @ ..]) => {
             scan::run(

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::device::GpuBackend;
-use super::{Device, class_of, unpoisoned};
-use crate::gpu::kernel::{Choice, MatrixUnit, SUBMISSION_SECONDS, Variant};
-use crate::op::{Matmul, Op, ProductShape, Recipe, Scan, Step};
+use super::{Device, Feature, class_of, unpoisoned};
+use crate::gpu::kernel::{Choice, SUBMISSION_SECONDS, Variant};
+use crate::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Recipe, Scan, Step};
 use crate::tensor::DType;
 use crate::verify::{Verifier, inputs};
 use crate::{Error, Result, cpu};
@@ -46,10 +46,24 @@ impl Kernels {
         }
     }
 
-    pub fn matrix_unit(&self, step: usize) -> Option<MatrixUnit> {
+    /// The type that matrix units multiply in step number `index`, if it runs on them.
+    pub fn matrix_dtype(&self, index: usize, step: &Step) -> Option<DType> {
         let Self::Gpu(choices) = self else { return None };
-        let Variant::Matmul(variant) = choices[step].variant else { return None };
-        variant.unit()
+        match (step, choices[index].variant) {
+            (Step::Probe { probe: Probe { kind: ProbeKind::Matrix { dtype, .. }, .. }, .. }, _) => Some(*dtype),
+            (_, Variant::Matmul(variant)) => variant.unit().map(|unit| unit.dtype),
+            _ => None,
+        }
+    }
+
+    /// The first kernel that needs an optional feature.
+    pub fn riskiest(&self, recipe: &Recipe) -> Option<(String, Feature)> {
+        let Self::Gpu(choices) = self else { return None };
+        recipe.steps().zip(choices).enumerate().find_map(|(index, (step, choice))| {
+            let feature = (self.matrix_dtype(index, step).map(|_| Feature::MatrixUnits))
+                .or(choice.variant.needs_self_check().then_some(Feature::Subgroups))?;
+            Some((choice.variant.name(), feature))
+        })
     }
 }
 
@@ -115,7 +129,7 @@ impl Device {
         let position = |name: &String| names.iter().position(|known| known == name);
         match choice {
             KernelChoice::Named(name)
-                if name == "default" || matches!(step, Step::Normalize(_)) =>
+                if name == "default" || matches!(step, Step::Normalize(_) | Step::Elementwise(_)) =>
             {
                 Ok((vec![0], 1))
             }

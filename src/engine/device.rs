@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::info::gpus;
 use super::tuning::Tuning;
-use super::{DeviceInfo, DeviceKind, devices, select, unpoisoned};
+use super::{DeviceInfo, DeviceKind, Feature, devices, select, unpoisoned};
 use crate::gpu::kernel::Limits;
 use crate::gpu::runtime::Gpu;
 use crate::{Error, Result};
@@ -19,6 +19,12 @@ pub struct OpenOptions {
     /// Where tuning is kept; with none, it lasts only as long as the device. The default is
     /// `TILEMARK_CACHE_DIR`, or else `tilemark` in the user's cache folder.
     pub tuning_folder: Option<PathBuf>,
+    /// Features to leave unused. A device that lacks any keeps its tuning apart.
+    pub without: Vec<Feature>,
+    /// Called before kernels reach a GPU's driver, with the first that needs an optional feature,
+    /// so that another process can tell what a crash was caused by.
+    #[doc(hidden)]
+    pub before_compiling: fn(&DeviceInfo, Option<(&str, Feature)>),
     /// Limits to plan for in place of the device's own. For tests.
     #[doc(hidden)]
     pub limits: Option<Limits>,
@@ -34,6 +40,8 @@ impl Default for OpenOptions {
             .map(PathBuf::from);
         Self {
             tuning_folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("tilemark"))),
+            without: vec![],
+            before_compiling: |_, _| {},
             limits: None,
             opencl_preamble: "",
         }
@@ -55,6 +63,7 @@ pub(super) struct Shared {
 pub(super) struct GpuBackend {
     pub runtime: Gpu,
     pub limits: Limits,
+    pub before_compiling: fn(&DeviceInfo, Option<(&str, Feature)>),
     /// FLOP/s, by variant, dtype and transposition.
     pub rates: Mutex<HashMap<String, f64>>,
     /// Whether each variant that needed a self-check passed it.
@@ -88,21 +97,23 @@ impl Device {
         let mut gpu = None;
         if info.kind != DeviceKind::Cpu {
             let (_, adapter) =
-                gpus(Some(info.backend())).find(|(listed, _)| listed == info).ok_or_else(|| {
+                gpus(info.backend()).find(|(listed, _)| listed == info).ok_or_else(|| {
                     Error::NoDevice(format!(
                         "this machine has no {} ({}); list its devices again",
                         info.id, info.name
                     ))
                 })?;
-            let limits = options.limits.unwrap_or_else(|| adapter.limits.clone());
+            let mut limits = options.limits.unwrap_or_else(|| adapter.limits.clone());
+            options.without.iter().for_each(|feature| feature.remove_from(&mut limits));
             gpu = Some(GpuBackend {
                 runtime: Gpu::open(adapter, options.opencl_preamble)?,
                 limits,
+                before_compiling: options.before_compiling,
                 rates: Mutex::default(),
                 trusted: Mutex::default(),
             });
         }
-        let (tuning, note) = Tuning::load(info, options.tuning_folder.as_deref());
+        let (tuning, note) = Tuning::load(info, &options.without, options.tuning_folder.as_deref());
         let notes = Mutex::new(note.into_iter().collect());
         Ok(Self(Arc::new(Shared { info: info.clone(), gpu, tuning: Mutex::new(tuning), notes })))
     }

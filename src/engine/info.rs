@@ -3,11 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cpu;
+use crate::gpu::kernel::MatrixUnit;
 use crate::gpu::runtime::{Adapter, Memory, adapters};
 use crate::names::named;
 
 /// The feature of a card that has no graphics.
 pub(super) const COMPUTE_ONLY: &str = "compute-only";
+
+/// In the order that they are listed and preferred.
+pub(crate) const BACKENDS: [&str; 6] = ["metal", "vulkan", "dx12", "gl", "opencl", "cpu"];
 
 /// What sort of hardware a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +25,8 @@ pub enum DeviceKind {
     Software,
     /// The CPU back end.
     Cpu,
+    /// An imported file does not say.
+    Unknown,
 }
 
 named!(DeviceKind, "kind of device", {
@@ -28,6 +34,7 @@ named!(DeviceKind, "kind of device", {
     Integrated => "integrated",
     Software => "software",
     Cpu => "cpu",
+    Unknown => "unknown",
 });
 
 impl DeviceKind {
@@ -67,6 +74,39 @@ impl DeviceInfo {
         self.id.split(':').next().unwrap_or_default()
     }
 
+    pub(crate) fn is_compute_only(&self) -> bool {
+        self.features.iter().any(|feature| feature == COMPUTE_ONLY)
+    }
+
+    /// Those among its features.
+    pub(crate) fn matrix_units(&self) -> impl Iterator<Item = MatrixUnit> {
+        self.features.iter().filter_map(|feature| {
+            let (side, rest) = feature.strip_prefix("matrix ")?.split_once('x')?;
+            Some(MatrixUnit { side: side.parse().ok()?, dtype: rest.split_once(' ')?.1.parse().ok()? })
+        })
+    }
+
+    /// Several devices that work as one, or the only one as it is.
+    pub(crate) fn joint(members: &[Self]) -> Self {
+        let [first, _, ..] = members else { return members[0].clone() };
+        let joined = |field: fn(&Self) -> &str, separator| {
+            let texts: Vec<_> = members.iter().map(field).collect();
+            (texts.iter().any(|text| *text != texts[0])).then(|| texts.join(separator))
+        };
+        let kinds = members.iter().map(|member| member.kind);
+        let is_software = kinds.clone().any(|kind| kind == DeviceKind::Software);
+        Self {
+            id: joined(|member| &member.id, "+").unwrap_or_default(),
+            name: joined(|member| &member.name, " + ")
+                .unwrap_or_else(|| format!("{} × {}", members.len(), first.name)),
+            kind: if is_software { DeviceKind::Software } else { kinds.min().unwrap_or(first.kind) },
+            pci: None,
+            model_id: [0; 2],
+            driver: joined(|member| &member.driver, " + ").unwrap_or_else(|| first.driver.clone()),
+            features: vec![],
+        }
+    }
+
     /// Whether it is at a PCI address. Either may lack the domain.
     pub(crate) fn is_at(&self, address: &str) -> Option<bool> {
         self.pci.as_ref().map(|own| own.ends_with(address) || address.ends_with(own))
@@ -91,14 +131,16 @@ impl DeviceInfo {
 
 /// Every adapter on every back end, then the CPU. One card may be listed once for each back end.
 pub fn devices() -> Vec<DeviceInfo> {
-    gpus(None).map(|(info, _)| info).chain([DeviceInfo::cpu()]).collect()
+    BACKENDS.into_iter().flat_map(devices_of).collect()
 }
 
-/// The adapters of one back end, or of all.
-pub(super) fn gpus(backend: Option<&str>) -> impl Iterator<Item = (DeviceInfo, &'static Adapter)> {
-    let mut counts = std::collections::HashMap::new();
-    adapters(backend).map(move |adapter| {
-        let ordinal = *counts.entry(adapter.backend).and_modify(|count| *count += 1).or_insert(0);
+/// The devices of one back end. No other's driver is loaded.
+pub(crate) fn devices_of(backend: &str) -> Vec<DeviceInfo> {
+    if backend == "cpu" { vec![DeviceInfo::cpu()] } else { gpus(backend).map(|(info, _)| info).collect() }
+}
+
+pub(super) fn gpus(backend: &str) -> impl Iterator<Item = (DeviceInfo, &'static Adapter)> {
+    adapters(backend).iter().enumerate().map(|(ordinal, adapter)| {
         let subgroups = adapter.limits.subgroups.map(|(least, greatest)| {
             if least == greatest {
                 format!("subgroups {least}")

@@ -1,8 +1,10 @@
 //! The public face of the back ends: devices, resident tensors, and the choice of kernel.
 
+mod allocation;
 pub(crate) mod bus;
 mod choice;
 mod device;
+mod feature;
 mod info;
 mod ops;
 mod prepared;
@@ -13,6 +15,8 @@ mod tuning;
 pub use bus::unreached;
 pub use choice::KernelChoice;
 pub use device::{Device, OpenOptions};
+pub use feature::Feature;
+pub(crate) use info::{BACKENDS, devices_of};
 pub use info::{DeviceInfo, DeviceKind, devices};
 pub use ops::{Epilogue, Orthogonalised, Scanned};
 pub use prepared::Prepared;

@@ -1,8 +1,8 @@
 //! One call for each operation, on resident tensors.
 
 use super::{Device, KernelChoice, Tensor};
-use crate::Result;
-use crate::op::{Matmul, MatmulOptions, NewtonSchulz, NewtonSchulzOptions, Op, Scan, ScanOp};
+use crate::error::{Result, require};
+use crate::op::{Add, Matmul, MatmulOptions, NewtonSchulz, NewtonSchulzOptions, Op, Scan, ScanOp};
 
 /// What is added to a product before it is rounded and stored.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,6 +76,13 @@ impl Device {
         };
         let inputs: Vec<_> = [a, b].into_iter().chain(c).chain(epilogue.bias).collect();
         Ok(self.run(&Op::Matmul(matmul), &inputs, &KernelChoice::Auto)?.remove(0))
+    }
+
+    /// The element-wise sum of two or three tensors of one shape and type, rounded once.
+    pub fn add(&self, terms: &[&Tensor]) -> Result<Tensor> {
+        require!(!terms.is_empty(), "a sum takes 2 or 3 tensors, not 0");
+        let sum = Add::new(terms[0].shape(), terms.len(), terms[0].dtype());
+        Ok(self.run(&Op::Add(sum), terms, &KernelChoice::Auto)?.remove(0))
     }
 
     /// An inclusive scan along `dim`, which counts from the end if it is negative.

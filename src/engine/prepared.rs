@@ -10,8 +10,8 @@ use super::{Device, KernelChoice, Tensor, unpoisoned};
 use crate::error::{Result, require};
 use crate::gpu::kernel::{self, Layout};
 use crate::gpu::runtime::{Executable, Gpu, Span, Timing};
-use crate::op::{Op, ProbeKind, Recipe, Slot, Step};
-use crate::tensor::{Array, DType, Spec};
+use crate::op::{Op, Recipe, Slot, Step};
+use crate::tensor::{Array, DType};
 use crate::{Error, cpu};
 
 /// An operation with its kernels chosen and compiled, and its outputs allocated.
@@ -61,9 +61,12 @@ impl Device {
                 input.spec()
             );
         }
-        let total =
-            recipe.tensors.iter().fold(0u64, |total, spec| total.saturating_add(spec.bytes()));
-        self.require_room(total - inputs.iter().map(|input| input.spec().bytes()).sum::<u64>())?;
+        self.prepare_recipe(recipe, inputs, kernel)
+    }
+
+    /// As [`Device::prepare`], for inputs that are known to fit.
+    pub(crate) fn prepare_recipe(&self, recipe: Recipe, inputs: &[&Tensor], kernel: &KernelChoice) -> Result<Prepared> {
+        self.require_room(recipe.bytes() - inputs.iter().map(|input| input.spec().bytes()).sum::<u64>())?;
         let kernels = self.choose(&recipe, kernel)?;
         self.bind(recipe, inputs, kernels)
     }
@@ -101,6 +104,8 @@ impl Device {
         let tensors = allocate(&program.layouts).map_err(for_all)?;
         let buffers =
             tensors.iter().filter_map(|tensor| Some(tensor.on_gpu()?.1.clone())).collect();
+        let risk = kernels.riskiest(&recipe);
+        (gpu.before_compiling)(self.info(), risk.as_ref().map(|(name, feature)| (&**name, *feature)));
         let executable = Some(Executable::new(&gpu.runtime, &program, buffers).map_err(for_all)?);
         Ok(Prepared { device: self.clone(), recipe, tensors, kernels, executable })
     }
@@ -144,8 +149,7 @@ impl Prepared {
 
     /// The device memory of its inputs, outputs and temporaries.
     pub fn memory_bytes(&self) -> u64 {
-        let on_host = || self.recipe.tensors.iter().map(Spec::bytes).sum();
-        self.executable.as_ref().map_or_else(on_host, Executable::bytes)
+        self.executable.as_ref().map_or_else(|| self.recipe.bytes(), Executable::bytes)
     }
 
     /// The better of two runs: the first may also compile a shader or zero the buffers.
@@ -183,7 +187,7 @@ impl Prepared {
     pub fn kernel(&self) -> String {
         let names = self.kernels.names().into_iter().zip(self.recipe.steps());
         joined(
-            names.filter(|(_, step)| !matches!(step, Step::Normalize(_))).map(|(name, _)| name),
+            names.filter(|(_, step)| !self.is_auxiliary(step)).map(|(name, _)| name),
             "+",
         )
     }
@@ -193,17 +197,10 @@ impl Prepared {
         let fell_back =
             self.on_gpu().map_or(Ok(false), |(gpu, executable)| executable.fell_back(gpu))?;
         let describe = |(index, step): (usize, &Step)| {
-            let unit = match step {
-                Step::Probe { probe, .. } => {
-                    if let ProbeKind::Matrix { dtype, .. } = probe.kind {
-                        Some(dtype)
-                    } else {
-                        None
-                    }
-                }
-                Step::Normalize(_) => return None,
-                _ => self.kernels.matrix_unit(index).map(|unit| unit.dtype),
-            };
+            if self.is_auxiliary(step) {
+                return None;
+            }
+            let unit = self.kernels.matrix_dtype(index, step);
             let scaled =
                 matches!(step, Step::Product(product) if product.shape.dtype == DType::BF16);
             Some(match unit {
@@ -220,9 +217,14 @@ impl Prepared {
 
     /// The type that matrix units multiply, if any step runs on them.
     pub(crate) fn matrix_dtype(&self) -> Option<DType> {
-        (0..self.recipe.steps().count())
-            .find_map(|index| self.kernels.matrix_unit(index))
-            .map(|unit| unit.dtype)
+        let mut steps = self.recipe.steps().enumerate();
+        steps.find_map(|(index, step)| self.kernels.matrix_dtype(index, step))
+    }
+
+    /// Whether a step only serves a product, and so does not name the operation's kernel.
+    fn is_auxiliary(&self, step: &Step) -> bool {
+        let is_product = |step: &Step| matches!(step, Step::Product(_));
+        !is_product(step) && self.recipe.steps().any(is_product)
     }
 
     fn on_gpu(&self) -> Option<(&Gpu, &Executable)> {

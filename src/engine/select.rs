@@ -1,13 +1,13 @@
 //! Device selectors.
 
-use super::info::COMPUTE_ONLY;
-use super::{DeviceInfo, DeviceKind};
+use super::{DeviceInfo, DeviceKind, allocation};
 use crate::{Error, Result};
 
 /// The devices among `listed` that a selector names, each once.
 ///
 /// A selector is an id, part of a name, `gpu` (the best hardware GPU), `auto` (the same, or else
-/// the CPU), `all` (each hardware GPU once, and the CPU), or several of those joined by commas.
+/// the CPU), `all` (each hardware GPU once, and the CPU), `allocated` (the GPUs that a scheduler
+/// gave this task, or else the CPU), or several of those joined by commas.
 /// A software adapter is chosen only by its id or its name.
 pub fn select(selector: &str, listed: &[DeviceInfo]) -> Result<Vec<DeviceInfo>> {
     // Names of software adapters contain commas.
@@ -36,6 +36,10 @@ fn select_one<'a>(selector: &str, listed: &'a [DeviceInfo]) -> Result<Vec<&'a De
     let everything: Vec<_> = listed.iter().collect();
     match selector {
         "all" => Ok(gpus.into_iter().chain(cpu).collect()),
+        "allocated" => {
+            let given = allocation::given(&gpus, "/".as_ref(), |name| std::env::var(name).ok())?;
+            Ok(if given.is_empty() { cpu.collect() } else { given })
+        }
         "gpu" if gpus.is_empty() => fail("no hardware GPU was found".into(), &everything),
         "gpu" | "auto" => Ok(gpus.into_iter().chain(cpu).take(1).collect()),
         _ => {
@@ -67,7 +71,7 @@ fn once_each(devices: Vec<&DeviceInfo>) -> Vec<&DeviceInfo> {
         match earlier.backend() {
             // A second platform's listing. Within one, addresses that lack the domain can repeat.
             "opencl" => earlier.driver != card.driver && same_address == Some(true),
-            _ if card.features.iter().any(|feature| feature == COMPUTE_ONLY) => false,
+            _ if card.is_compute_only() => false,
             "metal" => true,
             _ => same_address.unwrap_or_else(|| alike(earlier, card)),
         }
@@ -87,6 +91,7 @@ fn once_each(devices: Vec<&DeviceInfo>) -> Vec<&DeviceInfo> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::info::COMPUTE_ONLY;
     use DeviceKind::{Cpu, Discrete, Integrated, Software};
 
     fn ids(selector: &str, machine: &[(&str, &str, DeviceKind, [u32; 2])]) -> String {

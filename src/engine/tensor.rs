@@ -31,10 +31,7 @@ impl Device {
             "no operation takes indices; upload f32, f16 or bf16"
         );
         let tensor = self.zeros(array.spec(), None)?;
-        match tensor.on_gpu() {
-            Some((gpu, buffers)) => gpu.upload(array, buffers)?,
-            None => unpoisoned(tensor.on_host().write()).bytes_mut().copy_from_slice(array.bytes()),
-        }
+        tensor.overwrite(array)?;
         Ok(tensor)
     }
 
@@ -70,17 +67,30 @@ impl Tensor {
 
     /// Copies the tensor to the host, once the work that produces it has finished.
     pub fn download(&self) -> Result<Array> {
+        let mut array = Array::zeros(self.shape(), self.dtype())?;
+        self.download_into(&mut array).map(|()| array)
+    }
+
+    /// `array` has the tensor's shape and type.
+    pub(crate) fn download_into(&self, array: &mut Array) -> Result<()> {
         match self.on_gpu() {
-            Some((gpu, buffers)) => {
-                let mut array = Array::zeros(self.shape(), self.dtype())?;
-                gpu.download(buffers, &mut array).map(|()| array)
-            }
-            None => unpoisoned(self.on_host().read()).to_dtype(self.dtype()),
+            Some((gpu, buffers)) => gpu.download(buffers, array)?,
+            None => array.bytes_mut().copy_from_slice(unpoisoned(self.on_host().read()).bytes()),
         }
+        Ok(())
+    }
+
+    /// Returns once `array`, which has the tensor's shape and type, has arrived.
+    pub(crate) fn overwrite(&self, array: &Array) -> Result<()> {
+        match self.on_gpu() {
+            Some((gpu, buffers)) => gpu.upload(array, buffers)?,
+            None => unpoisoned(self.on_host().write()).bytes_mut().copy_from_slice(array.bytes()),
+        }
+        Ok(())
     }
 
     /// Sets every bit: a NaN in each float type, and no valid index.
-    pub(super) fn poison(&self) -> Result<()> {
+    pub(crate) fn poison(&self) -> Result<()> {
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.poison(buffers)?,
             None => unpoisoned(self.on_host().write()).bytes_mut().fill(0xff),

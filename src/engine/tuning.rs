@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, DeviceInfo, DeviceKind, unpoisoned};
+use super::{Device, DeviceInfo, DeviceKind, Feature, unpoisoned};
 use crate::atomic_file::AtomicFile;
 use crate::gpu::kernel::shader_version;
 use crate::op::Step;
@@ -46,14 +46,14 @@ pub(super) struct Tuning {
 
 impl Tuning {
     /// Reads a device's file. One that cannot be used is emptied, with a note.
-    pub fn load(info: &DeviceInfo, folder: Option<&Path>) -> (Self, Option<String>) {
+    pub fn load(info: &DeviceInfo, without: &[Feature], folder: Option<&Path>) -> (Self, Option<String>) {
         let stamp = Stamp {
             schema: SCHEMA,
             device: info.name.clone(),
             driver: info.driver.clone(),
             shaders: shader_version(),
         };
-        let path = folder.map(|folder| folder.join(file_name(info)));
+        let path = folder.map(|folder| folder.join(file_name(info, without)));
         let mut tuning = Self { contents: Contents { stamp, classes: BTreeMap::new() }, path };
         match tuning.path.as_deref().map(|path| read(path, &tuning.contents.stamp)) {
             Some(Ok(classes)) => tuning.contents.classes = classes,
@@ -88,10 +88,11 @@ impl Tuning {
     }
 }
 
-fn file_name(info: &DeviceInfo) -> String {
+fn file_name(info: &DeviceInfo, without: &[Feature]) -> String {
     // The CPU's "driver" is its number of threads, and each number keeps its own tuning.
     let threads = if info.kind == DeviceKind::Cpu { info.driver.as_str() } else { "" };
-    let text = format!("{} {} {threads}", info.backend(), info.name).to_lowercase();
+    let lacking: String = without.iter().map(|feature| format!("no {feature} ")).collect();
+    let text = format!("{lacking}{} {} {threads}", info.backend(), info.name).to_lowercase();
     let words: Vec<_> = text
         .split(|character: char| !character.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())

@@ -1,59 +1,57 @@
-//! Measures cases on a device: tune, warm up, poison, sample, verify.
+//! Measures one case on a device: tune, warm up, poison, sample, verify.
 
-use super::ceilings::{self, Ceilings};
-use super::sampling::{self, Stop};
-use super::statistics::{median, spread};
-use super::suites::{Entry, Suite};
-use super::{Case, Effort, tune};
-use crate::Result;
-use crate::engine::{Device, KernelChoice};
+use serde::{Deserialize, Serialize};
+
+use super::ceilings::fit_rounds;
+use super::stopwatch::observe;
+use super::{Case, Effort, Measured, Task, Work, host, tune};
+use crate::engine::{Device, DeviceInfo, KernelChoice, Prepared};
+use crate::gpu::runtime::Span;
 use crate::op::Op;
 use crate::record::{Row, Status};
+use crate::tensor::Array;
 use crate::verify::Verifier;
+use crate::{Error, Result};
 
-/// A GPU may need 440 ms to raise its clocks, and drops them while the host verifies.
-const GPU_WARM_UP_SECONDS: f64 = 0.5;
-const CPU_WARM_UP_SECONDS: f64 = 0.1;
+/// With more arithmetic than this for each byte, it matters little where the data comes from.
+const MEMORY_BOUND_FLOPS_PER_BYTE: u64 = 32;
+/// A case that needs more copies to overflow the cache is bound by latency, not by memory.
+const MOST_COPIES: u64 = 64;
 
 /// How cases are measured.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settings {
     /// Of all inputs.
     pub seed: u64,
     /// The seconds for which one case is sampled, unless its noise settles sooner.
     pub sample_time: f64,
+    /// A suite skips a case whose runs are predicted to take more seconds than this.
+    pub budget: Option<f64>,
     /// Whether shapes with no entry in the tuning cache are tuned first.
     pub tune: bool,
     /// Whether the device's ceilings are measured, and each row given its share.
     pub ceilings: bool,
+    /// Whether a case that memory bounds takes copies of its data in turn, to overflow the cache.
+    pub rotate: bool,
     /// A kernel for every case that does not force its own.
     pub kernel: Option<String>,
+    pub(crate) trace: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { seed: 1, sample_time: 1.0, tune: true, ceilings: true, kernel: None }
+        Self {
+            seed: 1,
+            sample_time: 1.0,
+            budget: None,
+            tune: true,
+            ceilings: true,
+            rotate: true,
+            kernel: None,
+            trace: false,
+        }
     }
-}
-
-/// What happens during a suite.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Event<'a> {
-    /// A case is about to be measured.
-    Starting {
-        /// Its row, still empty.
-        row: &'a Row,
-        /// How many of this device's cases are behind.
-        done: usize,
-        /// How many it has at most.
-        total: usize,
-    },
-    /// A case has ended.
-    Finished(&'a Row),
-    /// Something that the user should know.
-    Note(String),
 }
 
 /// Measures cases. Use one for all devices, so that they share references.
@@ -72,8 +70,8 @@ pub enum Event<'a> {
 /// # Ok::<(), tilemark::Error>(())
 /// ```
 pub struct Bench {
-    settings: Settings,
-    verifier: Verifier,
+    pub(super) settings: Settings,
+    pub(super) verifier: Verifier,
 }
 
 impl Bench {
@@ -84,117 +82,100 @@ impl Bench {
 
     /// Measures one case. Whatever goes wrong is in the row's status and reason.
     pub fn measure(&mut self, device: &Device, case: &Case) -> Row {
-        self.measure_against(device, case, &Ceilings::default())
+        self.perform(std::slice::from_ref(device), &Task::new(Work::Case(case.clone()))).row
     }
 
-    /// Measures the device's ceilings and then a suite.
-    pub fn run(&mut self, device: &Device, suite: &Suite, mut report: impl FnMut(Event)) {
-        let probes = if self.settings.ceilings { ceilings::probes(device) } else { vec![] };
-        let mut ceilings = Ceilings::default();
-        for (done, &probe) in probes.iter().enumerate() {
-            let unfitted = Case::new(Op::Probe(probe));
-            report(Event::Starting {
-                row: &unfitted.row(device.info()),
-                done,
-                total: probes.len(),
-            });
-            let row = match ceilings::fit_rounds(device, probe) {
-                Ok(probe) => self.measure(device, &Case::new(Op::Probe(probe))),
-                Err(error) => unfitted.ended(device.info(), &error),
-            };
-            report(Event::Finished(&row));
-            ceilings.0.push(row);
+    /// Several devices share a product by rows.
+    pub(crate) fn perform(&mut self, devices: &[Device], task: &Task) -> Measured {
+        let members: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
+        let blank = task.row(&DeviceInfo::joint(&members));
+        let mut row = blank.clone();
+        match self.fill(devices, task, &mut row) {
+            Ok(spans) => Measured { row: Row { status: Status::Ok, ..row }, spans, device_failed: false },
+            // Nothing that was measured survives.
+            Err(error) => Measured {
+                row: Row { kernel: row.kernel, ..blank.ended(&error) },
+                spans: vec![],
+                device_failed: matches!(error, Error::Device(_)),
+            },
         }
+    }
 
-        let (entries, note) = suite.entries(device.info(), ceilings.vector());
-        note.into_iter().for_each(|note| report(Event::Note(note)));
-        // The work and the time of the last case, if the next may depend on them.
-        let mut previous: Option<(f64, f64)> = None;
-        for (done, entry) in entries.iter().enumerate() {
-            let case = self.forced(entry.case());
-            let mut row = case.row(device.info());
-            let work = row.flops as f64;
-            match entry {
-                Entry::Skipped(_, reason) => row.reason = Some(reason.clone()),
-                Entry::IfQuick(_, limit)
-                    if previous
-                        .is_none_or(|(earlier, seconds)| seconds * work / earlier > *limit) =>
-                {
-                    continue;
-                }
-                _ => {
-                    report(Event::Starting { row: &row, done, total: entries.len() });
-                    row = self.measure_against(device, &case, &ceilings);
-                }
+    fn fill(&mut self, devices: &[Device], task: &Task, row: &mut Row) -> Result<Vec<Vec<Span>>> {
+        let device = &devices[0];
+        match &task.work {
+            Work::Case(case) if devices.len() > 1 => self.fill_split(devices, case, task.runs, row),
+            Work::Case(case) => self.fill_case(device, case, task, row),
+            Work::Ceiling(probe) => {
+                let case = Case::new(Op::Probe(fit_rounds(device, *probe)?));
+                *row = case.row(device.info());
+                self.fill_case(device, &case, task, row)
             }
-            previous = row.median_s.map(|seconds| (work, seconds));
-            device.take_notes().into_iter().for_each(|note| report(Event::Note(note)));
-            report(Event::Finished(&row));
-        }
-    }
-
-    fn forced(&self, case: &Case) -> Case {
-        match (&self.settings.kernel, &case.kernel) {
-            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => {
-                case.clone().with_kernel(name)
+            Work::Link(link) => link.fill(device, &self.settings, row).map(|()| vec![]),
+            Work::Check(case) => {
+                row.error = Some(case.verify(device, self.settings.seed)?);
+                Ok(vec![])
             }
-            _ => case.clone(),
         }
     }
 
-    fn measure_against(&mut self, device: &Device, case: &Case, ceilings: &Ceilings) -> Row {
-        let mut row = case.row(device.info());
-        match self.fill(device, case, ceilings, &mut row) {
-            Ok(()) => row,
-            Err(error) => Row { kernel: row.kernel, ..case.ended(device.info(), &error) },
-        }
-    }
-
-    /// Times go into the row only once the result has been verified.
-    fn fill(
-        &mut self,
-        device: &Device,
-        case: &Case,
-        ceilings: &Ceilings,
-        row: &mut Row,
-    ) -> Result<()> {
+    fn fill_case(&mut self, device: &Device, case: &Case, task: &Task, row: &mut Row) -> Result<Vec<Vec<Span>>> {
         let inputs = case.inputs(device, self.settings.seed)?;
-        if self.settings.tune && !matches!(case.kernel, KernelChoice::Named(_)) {
-            tune(device, &case.op, Effort::Brief)?;
-        }
-        let mut prepared = case.prepare(device, &inputs)?;
+        self.tune_for(device, case)?;
+        let overflowing = 2 * host::cache_bytes(device.info());
+        let needed = overflowing.div_ceil(row.bytes.max(1));
+        let rotates = self.settings.rotate
+            && needed <= MOST_COPIES
+            && row.flops < MEMORY_BOUND_FLOPS_PER_BYTE * row.bytes
+            && !row.is_about_device();
+        let mut copies = if rotates { needed as usize } else { 1 };
+        let mut prepared = match case.prepare_copies(device, &inputs, copies) {
+            Err(Error::OutOfMemory { .. }) if copies > 1 => {
+                copies = 1;
+                case.prepare(device, &inputs)?
+            }
+            other => other?,
+        };
         row.kernel = Some(match &case.op {
             Op::NewtonSchulz(iteration) => format!("{}: {}", iteration.method(), prepared.kernel()),
             _ => prepared.kernel(),
         });
 
-        let budget = self.settings.sample_time;
-        let warm_up = if device.info().kind.is_hardware_gpu() {
-            GPU_WARM_UP_SECONDS
-        } else {
-            CPU_WARM_UP_SECONDS
-        };
-        let repeats = sampling::warm_up(warm_up.min(budget), prepared.most_repeats(), |repeats| {
-            prepared.time(repeats)
-        })?;
-        // After the warm-up, so that what is verified can only come from the timed runs.
-        prepared.poison()?;
-        let samples = sampling::sample(repeats, budget, |repeats| prepared.time(repeats))?;
-        row.error = Some(self.verifier.check(&case.op, &inputs, &prepared.download()?)?);
+        let observed = observe(&mut prepared, device.info().kind, task.runs, task.sample_share * self.settings.sample_time)?;
+        row.error = Some(self.check_copies(&case.op, &inputs, &prepared, copies)?);
         row.arithmetic = Some(prepared.arithmetic()?);
+        row.copies = Some(copies);
+        row.cache_resident = Some(row.bytes * (copies as u64) < overflowing);
+        row.memory_bytes = Some(prepared.memory_bytes() / copies as u64);
+        let matrix = prepared.matrix_dtype();
+        observed.fill(row, copies, task.ceilings.least_seconds(row, matrix));
+        let share = task.ceilings.share(row, matrix);
+        (row.ceiling, row.ceiling_share) = share.map(|(name, share)| (name.into(), share)).unzip();
 
-        row.status = Status::Ok;
-        row.median_s = Some(median(&samples.seconds));
-        row.min_s = samples.seconds.iter().copied().reduce(f64::min);
-        row.spread = (samples.seconds.len() > 1).then(|| spread(&samples.seconds));
-        row.repeats = Some(repeats);
-        row.clock = Some(samples.clock.to_string());
-        row.stopped = Some(if samples.stop == Stop::Settled { "settled" } else { "budget" }.into());
-        row.samples_s = samples.seconds;
-        (row.ceiling, row.ceiling_share) = ceilings
-            .share(case, row, prepared.matrix_dtype())
-            .map(|(name, share)| (name.into(), share))
-            .unzip();
+        if !self.settings.trace {
+            return Ok(vec![]);
+        }
+        // Every copy has the same dispatches, so the first stands for all.
+        let mut spans = prepared.trace()?;
+        spans.truncate(spans.len().div_ceil(copies));
+        Ok(vec![spans])
+    }
+
+    pub(super) fn tune_for(&self, device: &Device, case: &Case) -> Result<()> {
+        if self.settings.tune && !matches!(case.kernel, KernelChoice::Named(_)) {
+            tune(device, &case.op, Effort::Brief)?;
+        }
         Ok(())
+    }
+
+    /// The copies have equal inputs, so one that has the first's bits needs no check of its own.
+    fn check_copies(&mut self, op: &Op, inputs: &[Array], prepared: &Prepared, copies: usize) -> Result<f64> {
+        let outputs = prepared.download()?;
+        let first = &outputs[..outputs.len() / copies];
+        let mut error = self.verifier.check(op, inputs, first)?;
+        for copy in outputs.chunks(first.len()).skip(1).filter(|&copy| copy != first) {
+            error = error.max(self.verifier.check(op, inputs, copy)?);
+        }
+        Ok(error)
     }
 }

@@ -6,10 +6,10 @@ use serde_json::Value;
 use crate::engine::{Device, DeviceInfo, DeviceKind, KernelChoice, Prepared};
 use crate::gpu::kernel::Layout;
 use crate::op::{Coefficients, NewtonSchulzOptions, Op, ProbeKind, Recipe};
-use crate::record::{Params, Row, Status};
+use crate::record::{Params, Row};
 use crate::tensor::{Array, Spec, memory};
 use crate::verify::{Verifier, inputs};
-use crate::{Error, Result};
+use crate::Result;
 
 /// An operation, and which kernels run it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,9 +48,15 @@ impl Case {
 
     /// Uploads the inputs and gets the case ready.
     pub fn prepare(&self, device: &Device, inputs: &[Array]) -> Result<Prepared> {
-        let tensors =
-            inputs.iter().map(|array| device.upload(array)).collect::<Result<Vec<_>>>()?;
+        let tensors = inputs.iter().map(|array| device.upload(array)).collect::<Result<Vec<_>>>()?;
         device.prepare(&self.op, &tensors.iter().collect::<Vec<_>>(), &self.kernel)
+    }
+
+    /// The case `copies` times in a row, each time on its own copy of the case's inputs.
+    pub(super) fn prepare_copies(&self, device: &Device, inputs: &[Array], copies: usize) -> Result<Prepared> {
+        let uploads = (0..copies).flat_map(|_| inputs).map(|array| device.upload(array));
+        let tensors = uploads.collect::<Result<Vec<_>>>()?;
+        device.prepare_recipe(self.op.recipe()?.repeated(copies), &tensors.iter().collect::<Vec<_>>(), &self.kernel)
     }
 
     /// Seeded inputs, unless the host could not also hold everything else that the case needs.
@@ -69,7 +75,7 @@ impl Case {
     }
 
     /// What verification holds in f64.
-    fn reference_bytes(&self) -> u64 {
+    pub(crate) fn reference_bytes(&self) -> u64 {
         let elements = match &self.op {
             Op::NewtonSchulz(iteration) => 7.0 * iteration.rows as f64 * iteration.cols as f64,
             Op::Matmul(matmul) if matmul.relu => {
@@ -83,7 +89,7 @@ impl Case {
     }
 
     /// The case's row before anything is measured.
-    pub(super) fn row(&self, device: &DeviceInfo) -> Row {
+    pub(crate) fn row(&self, device: &DeviceInfo) -> Row {
         let mut row = Row::skipped(&device.id, self.op.name(), self.op.dtype(), self.params());
         if let Ok(recipe) = self.op.recipe() {
             (row.flops, row.bytes) = (recipe.flops().round() as u64, bytes_on(device, &recipe));
@@ -92,16 +98,6 @@ impl Case {
             row.nominal_flops = Some(iteration.nominal_flops() as u64);
         }
         row
-    }
-
-    /// The row of the case when `error` ends it.
-    pub fn ended(&self, device: &DeviceInfo, error: &Error) -> Row {
-        let status = match error {
-            Error::OutOfMemory { .. } => Status::Skipped,
-            Error::Unsupported(_) => Status::Unsupported,
-            _ => Status::Failed,
-        };
-        Row { status, reason: Some(error.to_string()), ..self.row(device) }
     }
 
     /// What identifies the case, beside its op and dtype. A forced kernel is part of that.
@@ -124,6 +120,17 @@ impl Case {
                     ("beta", given(matmul.beta != 0.0, matmul.beta)),
                     ("bias", given(matmul.bias, true)),
                     ("relu", given(matmul.relu, true)),
+                    ("unfused", given(matmul.relu && matmul.unfused, true)),
+                ]
+            }
+            Op::Add(add) => {
+                let (outer, cols) = add.shape.split_at(add.shape.len().saturating_sub(1));
+                let [rows, cols] = [outer, cols].map(|part| Spec::new(part, add.dtype).elements());
+                vec![
+                    ("rows", rows.into()),
+                    ("cols", cols.into()),
+                    ("terms", add.terms.into()),
+                    ("unfused", given(add.unfused && add.terms > 2, true)),
                 ]
             }
             Op::Scan(scan) => {

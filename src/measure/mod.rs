@@ -1,15 +1,35 @@
 //! Benchmarks: cases, sampling, ceilings, tuning and suites. `docs/method.md` gives the reasons.
 
+// What only the program uses is kept out of the public API.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod bench;
 mod case;
 mod ceilings;
+mod experiments;
+mod host;
+mod link;
 mod race;
 mod sampling;
-mod statistics;
-pub mod suites;
+pub(crate) mod schedule;
+pub(crate) mod selftest;
+mod sensors;
+pub(crate) mod soak;
+mod split;
+pub(crate) mod statistics;
+mod stopwatch;
+mod suite;
+mod task;
 mod tune;
+mod warnings;
 
-pub use bench::{Bench, Event, Settings};
+pub use bench::{Bench, Settings};
 pub use case::Case;
+pub(crate) use ceilings::Ceilings;
+pub(crate) use experiments::SCAN_GRID;
 pub use race::{Effort, Outcome, Trial};
+pub use schedule::Event;
+pub use suite::Suite;
+pub(crate) use task::{Measured, Task, Work};
+pub(crate) use tune::common_ops;
 pub use tune::{Tuned, tune};

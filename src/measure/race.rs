@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Case, sampling};
 use crate::engine::{Device, KernelChoice, Prepared, Tensor};
 use crate::op::Op;
@@ -21,6 +23,7 @@ const BRIEF_SECONDS: f64 = 1.5;
 
 /// How hard to tune.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Effort {
     /// The most promising kernels, for a second or two, and only for classes with no entry.
     Brief,
@@ -29,7 +32,8 @@ pub enum Effort {
 }
 
 /// What became of one kernel.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Outcome {
     /// Verified, and this is its best time in seconds.
     Timed(f64),
@@ -40,7 +44,7 @@ pub enum Outcome {
 }
 
 /// One kernel that was tried.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trial {
     /// Its name.
@@ -143,7 +147,7 @@ impl Race<'_> {
         }
         Verifier::default().check(self.op, &self.arrays, &prepared.download()?)?;
         let repeats =
-            sampling::warm_up(0.0, prepared.most_repeats(), |repeats| prepared.time(repeats))?;
+            sampling::warm_up(0.0, 0, prepared.most_repeats(), |repeats| prepared.time(repeats))?;
         let mut finalist = Finalist { trial: self.trials.len(), prepared, repeats, best };
         finalist.time_again()?;
         Ok(Some(finalist))

@@ -1,6 +1,6 @@
 //! Warm-up and sampling, as functions of a clock that tests can replace.
 
-use super::statistics::uncertainty;
+use super::statistics::{drift, median, uncertainty};
 use crate::Result;
 use crate::gpu::runtime::{Clock, Timing};
 
@@ -14,6 +14,11 @@ const LEAST_OF_BUDGET: f64 = 0.25;
 const SETTLED: f64 = 0.005;
 /// The budget gives way to this many samples, unless that would overrun it tenfold.
 const FEWEST_SAMPLES: usize = 3;
+
+/// A warm-up goes on while its last quarter is this much faster than the one before,
+const STILL_RISING: f64 = 1.02;
+/// up to this many times its least length.
+const LONGEST_WARM_UP: f64 = 6.0;
 
 /// Why sampling stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,34 +35,44 @@ pub(super) struct Samples {
     pub stop: Stop,
 }
 
-/// Runs for at least `seconds` after a first run, and returns the repeats that fill a sample.
+/// Runs for at least `seconds` and `runs` executions, and until the rate has stopped rising.
+/// Returns the repeats that fill a sample.
 pub(super) fn warm_up(
     seconds: f64,
+    runs: usize,
     most_repeats: usize,
     mut time: impl FnMut(usize) -> Result<Timing>,
 ) -> Result<usize> {
     // The first run also pays for compilation and page faults. If it is very long, it is enough.
-    if time(1)?.wall_seconds > 2.0 + seconds {
+    if time(1)?.wall_seconds > 2.0 + seconds && runs <= 1 {
         return Ok(1);
     }
-    let (mut repeats, mut elapsed) = (1, 0.0);
+    let (mut repeats, mut elapsed, mut done, mut history) = (1, 0.0, 1, Vec::new());
     loop {
         let timing = time(repeats)?;
-        elapsed += timing.wall_seconds;
+        (elapsed, done) = (elapsed + timing.wall_seconds, done + repeats);
+        history.push(timing.seconds() / repeats as f64);
         let filling =
             (repeats as f64 * SAMPLE_SECONDS / timing.seconds().max(1e-9)).ceil() as usize;
         // Grown tenfold at most, lest one impossibly fast reading start a very long sample.
         let next = filling.clamp(1, most_repeats.min(10 * repeats));
-        if elapsed >= seconds && next < 2 * repeats {
+        let is_warm = elapsed >= seconds && (is_steady(&history) || elapsed >= LONGEST_WARM_UP * seconds);
+        if is_warm && done >= runs && next < 2 * repeats {
             return Ok(next);
         }
         repeats = next;
     }
 }
 
-/// Samples until the noise settles or `budget` seconds have passed.
+fn is_steady(history: &[f64]) -> bool {
+    let mut quarters = history.rchunks(history.len().div_ceil(4)).map(median);
+    matches!((quarters.next(), quarters.next()), (Some(last), Some(before)) if before < STILL_RISING * last)
+}
+
+/// Samples at least `runs` executions, until the noise settles or `budget` seconds have passed.
 pub(super) fn sample(
     repeats: usize,
+    runs: usize,
     budget: f64,
     mut time: impl FnMut(usize) -> Result<Timing>,
 ) -> Result<Samples> {
@@ -74,7 +89,7 @@ pub(super) fn sample(
             .iter()
             .map(|all| all / repeats as f64)
             .collect();
-        if let Some(stop) = stop(&seconds, walls.sum(), budget) {
+        if let Some(stop) = stop(&seconds, walls.sum(), budget).filter(|_| seconds.len() * repeats >= runs) {
             return Ok(Samples { seconds, clock, stop });
         }
     }
@@ -84,6 +99,7 @@ fn stop(samples: &[f64], elapsed: f64, budget: f64) -> Option<Stop> {
     if samples.len() >= LEAST_SAMPLES
         && elapsed >= LEAST_OF_BUDGET * budget
         && uncertainty(samples) <= SETTLED
+        && drift(samples).is_none()
     {
         return Some(Stop::Settled);
     }
@@ -107,40 +123,43 @@ mod tests {
 
     #[test]
     fn a_short_kernel_is_repeated_to_fill_a_sample_and_a_long_one_is_not() {
-        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.004)).unwrap(), 3);
-        assert!((999..=1001).contains(&warm_up(0.0, 4096, fake(|_| 1e-5)).unwrap()));
-        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.0)).unwrap(), 4096);
-        assert_eq!(warm_up(0.1, 4096, fake(|_| 0.3)).unwrap(), 1);
+        assert_eq!(warm_up(0.1, 0, 4096, fake(|_| 0.004)).unwrap(), 3);
+        assert!((999..=1001).contains(&warm_up(0.0, 0, 4096, fake(|_| 1e-5)).unwrap()));
+        assert_eq!(warm_up(0.1, 0, 4096, fake(|_| 0.0)).unwrap(), 4096);
+        assert_eq!(warm_up(0.1, 0, 4096, fake(|_| 0.3)).unwrap(), 1);
     }
 
     #[test]
     fn a_steady_series_settles_early_and_a_noisy_one_uses_the_budget() {
-        let steady = sample(10, 1.0, fake(|_| 0.001)).unwrap();
+        let steady = sample(10, 0, 1.0, fake(|_| 0.001)).unwrap();
         assert_eq!(
             (steady.stop, steady.clock, steady.seconds.len()),
             (Stop::Settled, Clock::Device, 25)
         );
         assert!((steady.seconds[0] - 0.001).abs() < 1e-12);
-        let noisy = sample(10, 1.0, fake(|call| 0.001 * (1 + call % 3) as f64)).unwrap();
+        let noisy = sample(10, 0, 1.0, fake(|call| 0.001 * (1 + call % 3) as f64)).unwrap();
         assert_eq!((noisy.stop, noisy.seconds.len()), (Stop::Budget, 50));
     }
 
     #[test]
     fn a_slow_case_gets_three_samples_and_a_very_slow_one_gets_one() {
-        assert_eq!(sample(1, 1.0, fake(|_| 2.0)).unwrap().seconds.len(), 3);
-        assert_eq!(sample(1, 1.0, fake(|_| 20.0)).unwrap().seconds.len(), 1);
+        assert_eq!(sample(1, 0, 1.0, fake(|_| 2.0)).unwrap().seconds.len(), 3);
+        assert_eq!(sample(1, 0, 1.0, fake(|_| 20.0)).unwrap().seconds.len(), 1);
     }
 
     #[test]
-    fn one_bad_timestamp_puts_every_sample_on_the_wall_clock() {
-        let mut calls = 0;
-        let samples = sample(1, 1.0, |_| {
-            calls += 1;
-            Ok(Timing { wall_seconds: 0.02, device_seconds: (calls != 4).then_some(0.019) })
-        });
-        let samples = samples.unwrap();
-        assert!(
-            samples.clock == Clock::Wall && samples.seconds.iter().all(|&seconds| seconds == 0.02)
-        );
+    fn a_warm_up_lasts_while_the_rate_rises_and_an_experiment_gets_its_runs() {
+        let calls = |runs, each: fn(usize) -> f64| {
+            let (mut device, mut calls) = (fake(each), 0);
+            warm_up(0.1, runs, 1, |repeats| {
+                calls += 1;
+                device(repeats)
+            })
+            .unwrap();
+            calls
+        };
+        assert_eq!((calls(0, |_| 0.01), calls(30, |_| 0.01)), (11, 30));
+        assert!((25..45).contains(&calls(0, |call| 0.02 - 0.0005 * call.min(20) as f64)));
+        assert_eq!(sample(1, 100, 1.0, fake(|_| 0.5)).unwrap().seconds.len(), 100);
     }
 }

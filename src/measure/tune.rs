@@ -1,9 +1,14 @@
 //! Tunes each class of shapes in an operation, and remembers the right kernels in order of speed.
 
+use serde::{Deserialize, Serialize};
+
+use super::experiments::MUON_SHAPE;
 use super::race::{Effort, Outcome, Trial, race};
+use super::suite::{MATMUL_LADDER, SCAN_LADDER};
 use crate::Result;
 use crate::engine::{Device, Ranking, class_of};
-use crate::op::{Matmul, Op, ProductShape, Step};
+use crate::op::{Matmul, NewtonSchulz, Op, ProductShape, Scan, ScanOp, Step};
+use crate::tensor::DType;
 
 /// A kernel must beat the default by this much to replace it: less is noise.
 const MARGIN: f64 = 1.02;
@@ -12,7 +17,7 @@ const STAND_IN_ELEMENTS: usize = 1 << 26;
 const STAND_IN_SECONDS: f64 = 0.15;
 
 /// The tuning of one class.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tuned {
     /// The class's name in the cache.
@@ -107,4 +112,24 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
         }
         _ => unreachable!("only products and scans have classes"),
     }
+}
+
+/// Shapes that stand for the classes that people most often meet. `tune` takes these by default.
+pub(crate) fn common_ops(dtype: DType) -> Vec<Op> {
+    let product = |[m, n, k]: [usize; 3], transpose_b| {
+        Op::Matmul(Matmul::new(ProductShape { transpose_b, ..ProductShape::new(m, n, k, dtype) }))
+    };
+    let squares = MATMUL_LADDER[..5].iter().map(|&side| product([side; 3], false));
+    let thin = [4, 16, 64].map(|n| product([4096, n, 4096], false));
+    let layers =
+        [[1, 4096, 4096], [16, 4096, 4096], [2048, 8192, 8192]].map(|shape| product(shape, true));
+    let muon = Op::NewtonSchulz(NewtonSchulz::new(MUON_SHAPE[0], MUON_SHAPE[1], dtype));
+    let scans =
+        SCAN_LADDER.map(|[rows, cols]| Op::Scan(Scan::rows(ScanOp::Sum, rows, cols, dtype)));
+    squares
+        .chain(thin)
+        .chain(layers)
+        .chain([product([64, 64, 65_536], false), muon])
+        .chain(scans)
+        .collect()
 }

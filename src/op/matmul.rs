@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Product, Recipe, Step};
+use super::{Elementwise, Product, Recipe, Step};
 use crate::error::{Result, require};
 use crate::tensor::{DType, Spec};
 
@@ -50,6 +50,20 @@ impl ProductShape {
     /// Multiplications and additions.
     pub fn flops(&self) -> f64 {
         2.0 * self.count() as f64 * self.m as f64 * self.n as f64 * self.k as f64
+    }
+
+    /// The product taken `2·pairs + 1` times, each time less the result before. The last result is
+    /// the plain product's, and an error in any of them survives into it.
+    pub(crate) fn echoed(&self, pairs: usize) -> Recipe {
+        let mut recipe = Recipe::default();
+        let (a, b) = (recipe.input(self.a()), recipe.input(self.b()));
+        let results = [recipe.output(self.out()), recipe.temporary(self.out())];
+        let step = |turn: usize| {
+            let addends = (turn > 0).then(|| (results[1 - turn % 2], -1.0)).into_iter().collect();
+            Step::Product(Product { addends, ..Product::plain(self.clone(), a, b, results[turn % 2]) })
+        };
+        recipe.chains = vec![(0..=2 * pairs).map(step).collect()];
+        recipe
     }
 
     /// Whether the operand with more lines (A's rows, or B's columns) has each line contiguous.
@@ -111,12 +125,14 @@ pub struct Matmul {
     pub bias: bool,
     /// Whether negative results become zero.
     pub relu: bool,
+    /// Apply ReLU in a second kernel, through a temporary, to see what fusing it gains.
+    pub unfused: bool,
 }
 
 impl Matmul {
     /// A product with no epilogue.
     pub fn new(shape: ProductShape) -> Self {
-        Self { shape, alpha: 1.0, beta: 0.0, bias: false, relu: false }
+        Self { shape, alpha: 1.0, beta: 0.0, bias: false, relu: false, unfused: false }
     }
 
     /// The product of two tensors. A two-dimensional B is shared by a batch of As.
@@ -153,15 +169,19 @@ impl Matmul {
     }
 
     pub(super) fn recipe(&self) -> Result<Recipe> {
-        let Self { ref shape, alpha, beta, bias, relu } = *self;
+        let Self { ref shape, alpha, beta, bias, relu, unfused } = *self;
         require!(alpha.is_finite() && beta.is_finite(), "alpha and beta must be finite");
         let mut recipe = Recipe::default();
         let (a, b) = (recipe.input(shape.a()), recipe.input(shape.b()));
         let addends =
             (beta != 0.0).then(|| (recipe.input(shape.out()), beta)).into_iter().collect();
         let bias = bias.then(|| recipe.input(Spec::new(&[shape.n], shape.dtype)));
-        let plain = Product::plain(shape.clone(), a, b, recipe.output(shape.out()));
-        recipe.chains = vec![vec![Step::Product(Product { alpha, addends, bias, relu, ..plain })]];
+        let (output, apart) = (recipe.output(shape.out()), relu && unfused);
+        let sums = if apart { recipe.temporary(shape.out()) } else { output };
+        let plain = Product::plain(shape.clone(), a, b, sums);
+        let product = Step::Product(Product { alpha, addends, bias, relu: relu && !apart, ..plain });
+        let second = apart.then(|| Step::Elementwise(Elementwise { terms: vec![sums], output, relu }));
+        recipe.chains = vec![[product].into_iter().chain(second).collect()];
         Ok(recipe)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! An [`Op`] expands into a [`Recipe`], a list of a few kinds of step that every back end runs.
 
+mod add;
 mod coefficients;
 mod matmul;
 mod methods;
@@ -10,11 +11,12 @@ mod probe;
 mod recipe;
 mod scan;
 
+pub use add::Add;
 pub use coefficients::Coefficients;
 pub use matmul::{Matmul, MatmulOptions, ProductShape};
 pub use newton_schulz::{Method, NewtonSchulz, NewtonSchulzOptions};
 pub use probe::{Probe, ProbeKind};
-pub use recipe::{Normalize, Product, Recipe, Slot, Step};
+pub use recipe::{Elementwise, Normalize, Product, Recipe, Slot, Step};
 pub use scan::{Scan, ScanOp};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,8 @@ pub enum Op {
     Scan(Scan),
     /// Muon's orthogonalisation.
     NewtonSchulz(NewtonSchulz),
+    /// An element-wise sum.
+    Add(Add),
     /// A load that measures one of a device's ceilings.
     Probe(Probe),
 }
@@ -43,6 +47,7 @@ impl Op {
             Self::Matmul(_) => "matmul",
             Self::Scan(_) => "scan",
             Self::NewtonSchulz(_) => "newton-schulz",
+            Self::Add(_) => "add",
             Self::Probe(_) => "ceiling",
         }
     }
@@ -53,6 +58,7 @@ impl Op {
             Self::Matmul(matmul) => matmul.shape.dtype,
             Self::Scan(scan) => scan.dtype,
             Self::NewtonSchulz(iteration) => iteration.dtype,
+            Self::Add(add) => add.dtype,
             Self::Probe(probe) => probe.dtype(),
         }
     }
@@ -64,6 +70,7 @@ impl Op {
             Self::Matmul(matmul) => matmul.recipe(),
             Self::Scan(scan) => scan.recipe(),
             Self::NewtonSchulz(iteration) => iteration.recipe(),
+            Self::Add(add) => add.recipe(),
             Self::Probe(probe) => probe.recipe(),
         }?;
         recipe.tensors.iter().try_for_each(|spec| spec.validate())?;

@@ -25,6 +25,7 @@ pub struct Recipe {
 pub enum Step {
     Product(Product),
     Normalize(Normalize),
+    Elementwise(Elementwise),
     Scan { scan: Scan, input: Slot, output: Slot, indices: Option<Slot> },
     Probe { probe: Probe, input: Slot, output: Slot },
 }
@@ -67,6 +68,17 @@ pub struct Normalize {
     pub epsilon: f32,
 }
 
+/// `output = relu(Σ terms)`, in f32 and rounded once.
+#[derive(Clone, Debug)]
+pub struct Elementwise {
+    /// One to three tensors with the output's shape and type.
+    pub terms: Vec<Slot>,
+    /// The result.
+    pub output: Slot,
+    /// Whether negative results become zero.
+    pub relu: bool,
+}
+
 impl Product {
     /// A product with no epilogue.
     pub(crate) fn plain(shape: ProductShape, a: Slot, b: Slot, out: Slot) -> Self {
@@ -97,6 +109,7 @@ impl Step {
         match self {
             Self::Product(_) => "matmul",
             Self::Normalize(_) => "normalize",
+            Self::Elementwise(_) => "elementwise",
             Self::Scan { .. } => "scan",
             Self::Probe { .. } => "probe",
         }
@@ -109,6 +122,7 @@ impl Step {
                 let addends = product.addends.iter().map(|&(slot, _)| slot);
                 [product.a, product.b].into_iter().chain(addends).chain(product.bias).collect()
             }
+            Self::Elementwise(step) => step.terms.clone(),
             Self::Normalize(Normalize { input, .. })
             | Self::Scan { input, .. }
             | Self::Probe { input, .. } => vec![*input],
@@ -124,7 +138,22 @@ impl Step {
             Self::Product(product) => vec![product.out],
             Self::Normalize(normalize) => vec![normalize.output, normalize.norms],
             Self::Scan { output, indices, .. } => [*output].into_iter().chain(*indices).collect(),
-            Self::Probe { output, .. } => vec![*output],
+            Self::Elementwise(Elementwise { output, .. }) | Self::Probe { output, .. } => vec![*output],
+        }
+    }
+
+    fn slots_mut(&mut self) -> Vec<&mut Slot> {
+        match self {
+            Self::Product(Product { a, b, out, addends, bias, .. }) => {
+                let addends = addends.iter_mut().map(|(slot, _)| slot);
+                [a, b, out].into_iter().chain(addends).chain(bias).collect()
+            }
+            Self::Normalize(Normalize { input, output, norms, .. }) => vec![input, output, norms],
+            Self::Elementwise(step) => step.terms.iter_mut().chain([&mut step.output]).collect(),
+            Self::Scan { input, output, indices, .. } => {
+                [input, output].into_iter().chain(indices).collect()
+            }
+            Self::Probe { input, output, .. } => vec![input, output],
         }
     }
 }
@@ -145,6 +174,22 @@ impl Recipe {
         self.temporary(spec)
     }
 
+    /// The same work `copies` times in a row, each time on tensors of its own.
+    pub(crate) fn repeated(&self, copies: usize) -> Self {
+        let mut all = Self { chains: vec![vec![]; self.chains.len()], ..Self::default() };
+        for _ in 0..copies {
+            let first = all.tensors.len();
+            all.tensors.extend(self.tensors.iter().cloned());
+            all.inputs.extend(self.inputs.iter().map(|slot| first + slot));
+            all.outputs.extend(self.outputs.iter().map(|slot| first + slot));
+            for (chain, mut steps) in all.chains.iter_mut().zip(self.chains.clone()) {
+                steps.iter_mut().flat_map(Step::slots_mut).for_each(|slot| *slot += first);
+                chain.extend(steps);
+            }
+        }
+        all
+    }
+
     /// Every step of every chain.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.chains.iter().flatten()
@@ -155,10 +200,18 @@ impl Recipe {
         let flops = |step: &Step| match step {
             Step::Product(product) => product.flops(),
             Step::Normalize(_) => 0.0,
+            Step::Elementwise(step) => {
+                (step.terms.len() - 1) as f64 * self.tensors[step.output].elements() as f64
+            }
             Step::Scan { input, .. } => self.tensors[*input].elements() as f64,
             Step::Probe { probe, .. } => probe.flops(),
         };
         self.steps().map(flops).sum()
+    }
+
+    /// The bytes of all its tensors, saturating.
+    pub fn bytes(&self) -> u64 {
+        self.tensors.iter().map(Spec::bytes).fold(0, u64::saturating_add)
     }
 
     /// The inputs and the outputs: what must cross the memory bus at the least.

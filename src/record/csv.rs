@@ -6,6 +6,8 @@ use super::row::plain;
 use super::{Record, Row};
 use crate::tensor::DType;
 
+pub(super) const SWEEP_COLUMNS: [&str; 5] = ["N", "M", "TFlops", "Time_s", "Bandwidth_GBps"];
+
 impl Record {
     /// One line for each result, under a header.
     pub fn to_csv(&self) -> String {
@@ -18,12 +20,27 @@ impl Record {
         csv_text([header].into_iter().chain(rows))
     }
 
+    /// The rows of the sweep as `torchure.py` writes them, with `NaN` for a case that is not ok.
+    pub fn to_sweep_csv(&self) -> String {
+        let line = |row: &Row| {
+            let sizes = ["m", "n"].map(|name| row.number(name).unwrap_or(0).to_string());
+            let figures = [row.flops_per_second().map(|rate| rate / 1e12), row.median_s, row.bytes_per_second().map(|rate| rate / 1e9)];
+            sizes.into_iter().chain(figures.map(|figure| figure.unwrap_or(f64::NAN).to_string())).collect()
+        };
+        let rows = self.results.iter().filter(|row| row.experiment.as_deref() == Some("sweep"));
+        csv_text([SWEEP_COLUMNS.map(String::from).into()].into_iter().chain(rows.map(line)))
+    }
+
     fn fields(&self, row: &Row) -> serde_json::Map<String, Value> {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(row) else {
             unreachable!("a row is a struct")
         };
         let device = self.devices.iter().find(|device| device.id == row.device);
-        fields.shift_remove("samples_s");
+        for nested in ["samples_s", "parts", "soak"] {
+            fields.shift_remove(nested);
+        }
+        let warnings: Vec<_> = row.warnings.iter().map(|warning| &*warning.kind).collect();
+        fields["warnings"] = warnings.join(" ").into();
         fields["params"] = row.params_text().into();
         fields.shift_insert(
             1,
@@ -42,7 +59,8 @@ impl Record {
 /// Lines of equal length as CSV. A driver's text is kept from running as a spreadsheet's formula.
 pub(crate) fn csv_text(lines: impl Iterator<Item = Vec<String>>) -> String {
     let inert = |cell: String| {
-        if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell }
+        let cell = cell.replace(char::is_control, " ");
+        if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
     };
     let mut writer = csv::Writer::from_writer(Vec::new());
     for line in lines {

@@ -1,7 +1,9 @@
 //! Result files on disk.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::{Record, SCHEMA};
@@ -42,6 +44,15 @@ impl Destination {
         unreachable!("a folder holds finitely many names")
     }
 
+    /// The files of a run that goes on, with `record` saved there.
+    pub fn reopen(json: &Path, record: &Record) -> Result<Self> {
+        if json.extension().is_none_or(|ending| ending != "json") {
+            return Err(Error::file(json, "needs a name that ends in .json; rename it"));
+        }
+        let destination = Self { json: json.to_owned() };
+        destination.save(record).map(|()| destination)
+    }
+
     /// Replaces both files, each atomically.
     pub fn save(&self, record: &Record) -> Result<()> {
         AtomicFile::save(&self.json, record.to_json().as_bytes())?;
@@ -63,17 +74,67 @@ impl Record {
     /// Reads a JSON result file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let foreign = |error| Error::file(path, format!("is not a tilemark result file ({error})"));
-        let bytes = std::fs::read(path).map_err(|error| Error::file(path, error))?;
-        let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(foreign)?;
-        match value["schema"].as_u64() {
-            Some(schema) if schema > SCHEMA.into() => Err(Error::file(
-                path,
-                format!(
-                    "has schema {schema}, and this release reads up to {SCHEMA}; upgrade tilemark"
-                ),
-            )),
-            _ => serde_json::from_value(value).map_err(foreign),
-        }
+        Self::from_json(&decoded(&read_whole(path)?)).map_err(|cause| Error::file(path, cause))
     }
+
+    pub(super) fn from_json(text: &str) -> Result<Self, String> {
+        #[derive(serde::Deserialize)]
+        struct Version {
+            schema: u32,
+        }
+        let record = serde_json::from_str::<Self>(text);
+        // A newer file may well not parse, and then its schema is the cause to name.
+        let schema = match &record {
+            Ok(record) => Some(record.schema),
+            Err(_) => serde_json::from_str::<Version>(text).ok().map(|version| version.schema),
+        };
+        if let Some(schema) = schema.filter(|&schema| schema > SCHEMA) {
+            return Err(format!("has schema {schema}, and this release reads up to {SCHEMA}; upgrade tilemark"));
+        }
+        let record = record.map_err(|error| format!("is not a tilemark result file ({error})"))?;
+        record.validate().map(|()| record)
+    }
+
+    /// Refuses what no run can have given, and what would make a chart meaningless.
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let ids: HashSet<_> = self.devices.iter().map(|device| &device.id).collect();
+        for row in &self.results {
+            if !ids.contains(&row.device) {
+                return Err(format!("has a row of the device '{}', which it does not list", row.device));
+            }
+            let mut times = [row.median_s, row.min_s, row.ci_low_s, row.ci_high_s].into_iter().flatten();
+            if let Some(time) = times.find(|time| !(1e-12..1e9).contains(time)) {
+                return Err(format!("gives {} the impossible time of {time} s; mend or remove that row", row.title()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Far above a real result file, and low enough that a wrong file is refused before it is read.
+const MOST_BYTES: u64 = 256 << 20;
+
+pub(super) fn read_whole(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = |error| Error::file(path, error);
+    let file = File::open(path).map_err(unreadable)?;
+    let (size, mut bytes) = (file.metadata().map_err(unreadable)?.len(), Vec::new());
+    if size <= MOST_BYTES {
+        // A pipe has no size.
+        file.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    }
+    if size.max(bytes.len() as u64) > MOST_BYTES {
+        return Err(Error::file(path, "is larger than the limit of 256 MiB for a result file"));
+    }
+    Ok(bytes)
+}
+
+/// Text as editors, shells and spreadsheets save it: UTF-8, UTF-16 or Windows-1252.
+pub(super) fn decoded(bytes: &[u8]) -> Cow<'_, str> {
+    let without_mark = match bytes {
+        [0, _, ..] => encoding_rs::UTF_16BE,
+        [_, 0, ..] => encoding_rs::UTF_16LE,
+        _ if std::str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
+        _ => encoding_rs::WINDOWS_1252,
+    };
+    without_mark.decode(bytes).0
 }

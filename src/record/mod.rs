@@ -5,19 +5,30 @@
 mod csv;
 mod files;
 mod host;
+mod import;
 mod row;
+mod sheet;
+mod soak;
+mod trace;
+mod warning;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "report")]
 pub(crate) use csv::csv_text;
 pub use files::Destination;
 pub use host::Host;
-pub use row::{Params, Row, Status};
+pub use row::{Params, Part, Row, Status};
+pub use soak::{Interval, Soak};
+pub use trace::Trace;
+pub use warning::Warning;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::DeviceInfo;
 
 /// The version of the format that this release writes.
 pub const SCHEMA: u32 = 1;
+
+/// Goes up with any change that makes times incomparable with earlier ones.
+const METHOD: u32 = 1;
 
 /// One run: its results, and what it takes to repeat or distrust them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +45,9 @@ pub struct Record {
     /// When the run began, in RFC 3339.
     #[serde(default)]
     pub started: String,
+    /// Whether it was cut short, or is still going.
+    #[serde(default)]
+    pub unfinished: bool,
     /// The devices that results refer to by id.
     pub devices: Vec<DeviceInfo>,
     /// One row for each case on each device.
@@ -59,6 +73,13 @@ pub struct Tool {
     pub seed: u64,
     /// The time allowed for sampling each case.
     pub sample_time_s: f64,
+    /// The version of the way that cases are timed.
+    pub method: u32,
+    /// The command line, less the paths. `--resume` repeats it.
+    pub arguments: Vec<String>,
+    /// For a yardstick, the vendor's library that did the work, such as `cuBLAS`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
 }
 
 impl Record {
@@ -72,9 +93,12 @@ impl Record {
             suite: suite.into(),
             seed,
             sample_time_s,
+            method: METHOD,
+            arguments: vec![],
+            library: None,
         };
         let started = format!("{:.0}", jiff::Timestamp::now());
-        Self { schema: SCHEMA, tool, host: Host::this(), started, devices: vec![], results: vec![] }
+        Self { schema: SCHEMA, tool, host: Host::this(), started, unfinished: false, devices: vec![], results: vec![] }
     }
 
     /// The rows of one device.

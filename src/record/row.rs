@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Soak, Warning};
 use crate::names::named;
 use crate::tensor::DType;
 
@@ -71,6 +72,49 @@ pub struct Row {
     pub ceiling: Option<String>,
     /// The part of that ceiling that it reached.
     pub ceiling_share: Option<f64>,
+    /// The start of a 95% confidence interval for the median. It needs six samples.
+    pub ci_low_s: Option<f64>,
+    /// Its end.
+    pub ci_high_s: Option<f64>,
+    /// Copies of the data that executions took in turn.
+    pub copies: Option<usize>,
+    /// Whether the data, with all its copies, may have stayed in a cache.
+    pub cache_resident: Option<bool>,
+    /// The device memory of one copy's inputs, outputs and temporaries.
+    pub memory_bytes: Option<u64>,
+    /// The suite that the case belongs to, if it is one of the experiments.
+    pub experiment: Option<String>,
+    /// The case that this one is a scaled-down form of.
+    pub scaled_from: Option<String>,
+    /// For a split, the rate of all devices together over the sum of their rates alone.
+    pub scaling_efficiency: Option<f64>,
+    /// Reasons to distrust the time.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+    /// For a split, each device's share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    /// For a soak, its course.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Box<Soak>>,
+}
+
+/// One device's share of a product that is split by rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Part {
+    /// An id among the record's devices.
+    pub device: String,
+    /// Its rows of the result.
+    pub rows: usize,
+    /// The variant that ran.
+    pub kernel: String,
+    /// Its own time while the others ran too.
+    pub median_s: f64,
+    /// Its time with the others idle.
+    pub alone_s: f64,
+    /// Its inputs, outputs and temporaries.
+    pub memory_bytes: u64,
 }
 
 impl Row {
@@ -98,7 +142,48 @@ impl Row {
             stopped: None,
             ceiling: None,
             ceiling_share: None,
+            ci_low_s: None,
+            ci_high_s: None,
+            copies: None,
+            cache_resident: None,
+            memory_bytes: None,
+            experiment: None,
+            scaled_from: None,
+            scaling_efficiency: None,
+            warnings: vec![],
+            parts: vec![],
+            soak: None,
         }
+    }
+
+    /// The row of the same case when `error` ends it.
+    pub(crate) fn ended(&self, error: &crate::Error) -> Self {
+        let status = match error {
+            crate::Error::OutOfMemory { .. } => Status::Skipped,
+            crate::Error::Unsupported(_) => Status::Unsupported,
+            _ => Status::Failed,
+        };
+        Self { status, reason: Some(error.to_string()), ..self.clone() }
+    }
+
+    /// The case in words, such as `matmul f32 m=256 n=256 k=256`.
+    pub fn title(&self) -> String {
+        format!("{} {} {}", self.op, self.dtype, self.params_text()).trim_end().into()
+    }
+
+    /// Whether it has a warning of this kind.
+    pub fn has_warning(&self, kind: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == kind)
+    }
+
+    /// Whether its rate is best told in bytes per second.
+    pub fn is_streaming(&self) -> bool {
+        ["scan", "add"].contains(&self.op.as_str()) || self.flops == 0
+    }
+
+    /// Whether the row describes the device, and is no case of a suite.
+    pub fn is_about_device(&self) -> bool {
+        ["ceiling", "latency", "transfer"].contains(&self.op.as_str())
     }
 
     /// Executed FLOP/s at the median.

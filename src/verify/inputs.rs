@@ -14,7 +14,7 @@ pub fn inputs(op: &Op, seed: u64) -> Result<Vec<Array>> {
         let (shape, dtype) = (&recipe.tensors[slot].shape, recipe.tensors[slot].dtype);
         let seed = seed.wrapping_add((index as u64) << 32);
         arrays.push(match op {
-            Op::Matmul(_) => Array::normal(shape, dtype, seed),
+            Op::Matmul(_) | Op::Add(_) => Array::normal(shape, dtype, seed),
             Op::Scan(scan) => scan_input(scan, seed),
             // Uniform, in values that all three types hold, so that one reference serves them all.
             Op::NewtonSchulz(_) => {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here shares arithmetic with a back end.
 
+mod add;
 mod inputs;
 mod matmul;
 mod matrix;
@@ -49,6 +50,7 @@ impl Verifier {
             Op::Matmul(matmul) => matmul::check(matmul, inputs, &outputs[0]),
             Op::Scan(scan) => scan::check(scan, &inputs[0], &outputs[0], outputs.get(1)),
             Op::NewtonSchulz(iteration) => self.references.check(iteration, inputs, outputs),
+            Op::Add(sum) => add::check(sum, inputs, &outputs[0]),
             Op::Probe(probe) => probe::check(probe, &inputs[0], &outputs[0]),
         }
         .map_err(Error::WrongResult)

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 
 use self::files::{Output, load};
-use super::options::{self, find_devices};
-use super::{Ending, print};
-use crate::engine::{Device, KernelChoice, OpenOptions};
+use super::worker::{PATIENCE, Request, Worker};
+use super::{Ending, find, options, print};
+use crate::engine::{Device, DeviceInfo, KernelChoice, OpenOptions};
 use crate::error::{Result, require};
-use crate::op::{Matmul, MatmulOptions, Op, Scan, ScanOp};
+use crate::measure::{Case, Measured, Settings, Task, Work};
+use crate::op::{Matmul, MatmulOptions, Op, ProductShape, Scan, ScanOp};
 use crate::tensor::{Array, DType};
 
 #[derive(Args)]
@@ -98,14 +99,7 @@ struct Runner {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<Ending> {
-    let found = find_devices(&arguments.device)?;
-    require!(
-        found.len() == 1,
-        "`run` uses one device, and '{}' selects {}; name one",
-        arguments.device,
-        found.len()
-    );
-    let device = Device::open_with(&found[0], OpenOptions::default())?;
+    let device = open(&find::one(&arguments.device)?)?;
     // Users' data may hold anything, so it is the device that is verified.
     device.self_check()?;
     let runner = Runner {
@@ -119,6 +113,17 @@ pub(super) fn run(arguments: Arguments) -> Result<Ending> {
         Operation::NewtonSchulz(arguments) => runner.newton_schulz(arguments),
     }?;
     Ok(Ending::Done)
+}
+
+/// Matrix units are first tried in a worker, and left out if the driver crashes on them.
+fn open(info: &DeviceInfo) -> Result<Device> {
+    let mut worker = Worker::new(std::slice::from_ref(info), &Settings::default());
+    if let Some(unit) = info.matrix_units().next() {
+        let case = Case::new(Op::Matmul(Matmul::new(ProductShape::new(139, 141, 75, unit.dtype))));
+        let task = Task::new(Work::Check(case.with_kernel("default")));
+        worker.insist::<Measured>(&Request::Perform(task), PATIENCE)?;
+    }
+    Device::open_with(info, OpenOptions { without: worker.lost_features(), ..Default::default() })
 }
 
 impl Runner {

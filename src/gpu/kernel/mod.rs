@@ -3,6 +3,7 @@
 //! Planning is a pure function of the recipe, the device's [`Limits`] and the chosen variants, so
 //! it is tested for any vendor's limits with no device.
 
+mod elementwise;
 mod layout;
 mod limits;
 pub mod matmul;
@@ -56,7 +57,7 @@ impl Variant {
         match self {
             Self::Matmul(variant) => variant.to_string(),
             Self::Scan(variant) => variant.to_string(),
-            Self::Only => "probe".into(),
+            Self::Only => "plain".into(),
         }
     }
 
@@ -109,6 +110,7 @@ pub fn plan(recipe: &Recipe, limits: &Limits, choices: &[Choice]) -> Result<Prog
                     Some((Variant::Scan(variant), _)),
                 ) => scan::plan(&mut builder, scan, variant, (input, output, indices)),
                 (Step::Normalize(normalize), _) => normalize::plan(&mut builder, normalize),
+                (Step::Elementwise(step), _) => elementwise::plan(&mut builder, step),
                 (&Step::Probe { ref probe, input, output }, _) => {
                     probe::plan(&mut builder, probe, input, output)
                 }

@@ -16,6 +16,7 @@ const FILES: &[(&str, &str)] = files![
     "element/f32",
     "element/native_f16",
     "element/packed",
+    "elementwise",
     "lanes/assumed",
     "lanes/subgroup",
     "matmul/add_parts",

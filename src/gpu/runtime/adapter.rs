@@ -47,17 +47,14 @@ pub(super) enum Handle {
     OpenCl(opencl3::device::Device),
 }
 
-/// Every adapter of a back end, or with none named, of them all with the preferred ones first.
-/// They are listed once for the life of the process, so their order is stable.
-///
-/// Naming a back end keeps the others' drivers, which may crash, from being loaded.
-pub fn adapters(backend: Option<&str>) -> impl Iterator<Item = &'static Adapter> {
+/// The adapters of a back end. They are listed once for the life of the process, so their order is
+/// stable.
+pub fn adapters(backend: &str) -> &'static [Adapter] {
     use wgpu::Backend::{Dx12, Gl, Metal, Vulkan};
     static LISTS: [OnceLock<Vec<Adapter>>; 5] = [const { OnceLock::new() }; 5];
-    let all = [Some(Metal), Some(Vulkan), Some(Dx12), Some(Gl), None].into_iter().zip(&LISTS);
-    let name = |own: Option<wgpu::Backend>| own.map_or(opencl::BACKEND, wgpu::Backend::to_str);
-    all.filter(move |&(own, _)| backend.is_none_or(|wanted| wanted == name(own)))
-        .flat_map(|(own, list)| list.get_or_init(|| own.map_or_else(opencl::list, webgpu::list)))
+    let mut all = [Some(Metal), Some(Vulkan), Some(Dx12), Some(Gl), None].into_iter().zip(&LISTS);
+    all.find(|&(own, _)| backend == own.map_or(opencl::BACKEND, wgpu::Backend::to_str))
+        .map_or(&[], |(own, list)| list.get_or_init(|| own.map_or_else(opencl::list, webgpu::list)))
 }
 
 /// An open device.

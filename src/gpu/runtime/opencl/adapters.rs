@@ -43,7 +43,13 @@ fn describe(platform: Platform, device: Device) -> opencl3::Result<Option<Adapte
     let is_amd = vendor == AMD && device.extensions()?.contains("cl_amd_device_attribute_query");
     // ROCm names a device by its architecture, and may leave the board's name empty.
     let is_cdna = is_amd && CDNA.iter().any(|start| name.starts_with(start));
-    let board = is_amd.then(|| device.board_name_amd().ok()).flatten().unwrap_or_default();
+    let model = is_amd.then(|| device.pcie_id_amd().ok()).flatten().unwrap_or(0);
+    // The two cards share their PCI ids, and ROCm calls both "MI250X/MI250".
+    let board = match (model, device.max_compute_units()?) {
+        (0x7408 | 0x740c, 104) => "AMD Instinct MI250".into(),
+        (0x7408 | 0x740c, 110) => "AMD Instinct MI250X".into(),
+        _ => is_amd.then(|| device.board_name_amd().ok()).flatten().unwrap_or_default(),
+    };
     let memory = if device.dev_type()? & CL_DEVICE_TYPE_CPU != 0 || vendor == MICROSOFT {
         Memory::Software
     } else if device.host_unified_memory().unwrap_or(true) {
@@ -57,7 +63,6 @@ fn describe(platform: Platform, device: Device) -> opencl3::Result<Option<Adapte
         workgroup_bytes: device.local_mem_size()? as usize,
         ..Limits::default()
     };
-    let model = is_amd.then(|| device.pcie_id_amd().ok()).flatten().unwrap_or(0);
     let platform = platform.name()?;
     Ok(Some(Adapter {
         backend: BACKEND,

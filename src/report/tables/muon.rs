@@ -1,10 +1,11 @@
 //! The Muon experiment's table: methods by schedule, fastest first.
 
-use super::{Table, distinct, units};
-use crate::record::Row;
+use super::distinct;
+use crate::record::{Row, Status};
+use crate::report::{Table, units};
 
 /// A heading, and the `schedule` and `chains` of its rows.
-const SCHEDULES: [(&str, Option<&str>, Option<u64>); 5] = [
+pub(in crate::report) const SCHEDULES: [(&str, Option<&str>, Option<u64>); 5] = [
     ("alone", None, None),
     ("in sequence", Some("sequence"), None),
     ("2 chains", Some("chains"), Some(2)),
@@ -12,7 +13,12 @@ const SCHEDULES: [(&str, Option<&str>, Option<u64>); 5] = [
     ("batched", Some("batched"), None),
 ];
 
-fn matrices(row: &Row) -> f64 {
+/// An index into [`SCHEDULES`].
+pub(in crate::report) fn schedule(row: &Row) -> Option<usize> {
+    SCHEDULES.iter().position(|own| (own.1, own.2) == (row.text("schedule"), row.number("chains")))
+}
+
+pub(in crate::report) fn matrices(row: &Row) -> f64 {
     row.number("count").unwrap_or(1) as f64
 }
 
@@ -20,20 +26,25 @@ fn seconds_each(row: &Row) -> Option<f64> {
     Some(row.median_s? / matrices(row))
 }
 
-pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
-    let key = |row: &Row| {
-        Some((row.dtype, row.number("rows")?, row.number("cols")?, row.number("steps")?))
+/// The rows of each shape, type and number of steps that was tried.
+pub(in crate::report) fn groups<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
+    let name = |row: &Row| {
+        let [height, width, steps] = ["rows", "cols", "steps"].map(|name| row.number(name));
+        Some(format!("{}x{} {}, {} steps", height?, width?, row.dtype, steps?))
     };
-    let table = |own @ (dtype, height, width, steps)| {
-        let rows: Vec<&Row> = rows.iter().copied().filter(|row| key(row) == Some(own)).collect();
-        (
-            format!(
-                "µs per matrix: {height}x{width} {dtype}, {steps} steps. Rates count executed FLOPs, at the best schedule."
-            ),
-            table(&rows),
-        )
+    let group = |own: String| {
+        let members = rows.iter().copied().filter(|row| name(row).as_ref() == Some(&own)).collect();
+        (own, members)
     };
-    distinct(rows.iter().filter_map(|row| key(row))).into_iter().map(table).collect()
+    let tried = rows.iter().filter(|row| row.status != Status::Skipped);
+    distinct(tried.filter_map(|row| name(row))).into_iter().map(group).collect()
+}
+
+pub(in crate::report) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
+    let captioned = |(name, rows): (String, Vec<&Row>)| {
+        (format!("µs per matrix: {name}. Rates count executed FLOPs, at the best schedule."), table(&rows))
+    };
+    groups(rows).into_iter().map(captioned).collect()
 }
 
 fn table(rows: &[&Row]) -> Table {
@@ -54,9 +65,8 @@ fn table(rows: &[&Row]) -> Table {
     .concat();
     let mut table = Table::new(&header).numeric(1..header.len());
     for (method, best) in bests {
-        let times = SCHEDULES.map(|(_, schedule, chains)| {
-            let row = of(method)
-                .find(|row| row.text("schedule") == schedule && row.number("chains") == chains)?;
+        let times = (0..SCHEDULES.len()).map(|index| {
+            let row = of(method).find(|row| schedule(row) == Some(index))?;
             Some(
                 seconds_each(row)
                     .map_or(row.status.to_string(), |seconds| units::figure(seconds * 1e6)),
@@ -68,7 +78,7 @@ fn table(rows: &[&Row]) -> Table {
             Some(each(best.flops)),
             best.nominal_flops.map(each),
             rate,
-            best.error.map(|error| format!("{error:.1e}")),
+            best.error.map(units::error),
         ];
         table.push(
             [Some(method.to_owned())]

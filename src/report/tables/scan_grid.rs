@@ -1,7 +1,8 @@
 //! The scan grid as matrices, with a line for each number of rows.
 
-use super::{Table, distinct, units};
-use crate::measure::suites::SCAN_GRID;
+use super::distinct;
+use crate::measure::SCAN_GRID;
+use crate::report::{Table, units};
 use crate::record::{Row, Status};
 
 pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {

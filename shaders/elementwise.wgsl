@@ -1,0 +1,38 @@
+// The sum of up to three tensors, and then ReLU if asked. Tensors of one shape and type have one
+// layout, so a buffer is taken as a flat list, padding and all.
+
+struct Params {
+    grid: Grid,
+    quads: u32,
+}
+
+@group(0) @binding(1) var<storage, read> first: array<InQuad>;
+@group(0) @binding(2) var<storage, read> second: array<InQuad>;
+@group(0) @binding(3) var<storage, read> third: array<InQuad>;
+@group(0) @binding(4) var<storage, read_write> out: array<InQuad>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let place = place_of(invocation);
+    if place.spare {
+        return;
+    }
+    let start = place.group * THREADS * QUADS + place.thread;
+    // Every load is issued before any store.
+    var sums: array<vec4<f32>, QUADS>;
+    for (var turn = 0u; turn < QUADS; turn++) { // unroll
+        let at = min(start + turn * THREADS, params.quads - 1u);
+        sums[turn] = in_widen(first[at]);
+        if TERMS > 1u {
+            sums[turn] += in_widen(second[at]);
+        }
+        if TERMS > 2u {
+            sums[turn] += in_widen(third[at]);
+        }
+    }
+    for (var turn = 0u; turn < QUADS; turn++) { // unroll
+        if start + turn * THREADS < params.quads {
+            out[start + turn * THREADS] = in_narrow(relu_if(RELU, sums[turn]));
+        }
+    }
+}

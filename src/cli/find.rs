@@ -1,0 +1,77 @@
+//! Finds the devices that a selector names, without loading a driver into this process.
+
+use super::{print, worker};
+use crate::engine::{BACKENDS, DeviceInfo, DeviceKind, select, unreached};
+use crate::error::{Result, require};
+
+/// Every device.
+pub(super) fn all() -> Vec<DeviceInfo> {
+    of(&BACKENDS)
+}
+
+fn of(backends: &[&str]) -> Vec<DeviceInfo> {
+    let is_here = |backend: &&str| match *backend {
+        "metal" => cfg!(target_vendor = "apple"),
+        "dx12" => cfg!(windows),
+        other => other != "cpu",
+    };
+    let drivers: Vec<_> = backends.iter().copied().filter(is_here).collect();
+    worker::list(&drivers).into_iter().chain([DeviceInfo::cpu()]).collect()
+}
+
+/// If the selector would have taken a GPU that is missing, says why.
+pub(super) fn selected(selector: &str) -> Result<Vec<DeviceInfo>> {
+    let parts: Vec<_> = selector.split(',').map(|part| part.trim().to_lowercase()).collect();
+    // Ids need only their own back ends.
+    let backend = |part: &String| BACKENDS.into_iter().find(|&backend| part.split(':').next() == Some(backend));
+    if let Some(mut backends) = parts.iter().map(backend).collect::<Option<Vec<_>>>() {
+        backends.sort_unstable();
+        backends.dedup();
+        if let Ok(found) = select(selector, &of(&backends)) {
+            return Ok(found);
+        }
+    }
+    let listed = all();
+    let found = select(selector, &listed);
+    if parts.iter().any(|part| ["all", "auto"].contains(&part.as_str())) {
+        missing_gpus(&listed).into_iter().for_each(print::note);
+    } else if found.is_err() {
+        unreached(&listed).into_iter().for_each(print::note);
+    }
+    found
+}
+
+/// The device of a command that takes only one.
+pub(super) fn one(selector: &str) -> Result<DeviceInfo> {
+    let mut found = selected(selector)?;
+    require!(found.len() == 1, "this command uses one device, and '{selector}' selects {}; name one", found.len());
+    Ok(found.remove(0))
+}
+
+/// Why cards on the bus are not listed, or else why no GPU is.
+pub(super) fn missing_gpus(listed: &[DeviceInfo]) -> Vec<String> {
+    let notes = unreached(listed);
+    if notes.is_empty() { why_no_gpu(listed).into_iter().collect() } else { notes }
+}
+
+fn why_no_gpu(listed: &[DeviceInfo]) -> Option<String> {
+    if listed.iter().any(|device| device.kind.is_hardware_gpu()) {
+        return None;
+    }
+    let software: Vec<_> = listed
+        .iter()
+        .filter(|device| device.kind == DeviceKind::Software)
+        .map(|device| device.id.as_str())
+        .collect();
+    let cure = "if this machine has one, install its Vulkan driver";
+    Some(if software.is_empty() {
+        format!(
+            "only the CPU is used: no Vulkan, Metal, DX12, OpenGL or OpenCL driver offers a GPU; {cure}"
+        )
+    } else {
+        format!(
+            "only the CPU is used: no driver offers a hardware GPU ({cure}), and software adapters run only when named: --device {}",
+            software.join(",")
+        )
+    })
+}

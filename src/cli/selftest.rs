@@ -1,0 +1,78 @@
+//! `tilemark selftest`.
+
+use std::time::Instant;
+
+use clap::Args;
+
+use super::options::Format;
+use super::worker::{PATIENCE, Request, Worker};
+use super::{Ending, find, print, show};
+use crate::Result;
+use crate::engine::DeviceInfo;
+use crate::measure::{Case, Settings, Task, Work};
+use crate::record::{Record, Row, Status};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// An id from `devices`, part of a name, gpu, auto, all or allocated; several are joined by commas
+    #[arg(long, default_value = "all")]
+    device: String,
+    /// What goes to standard output: json and csv list every check
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
+    let mut record = Record::begin("selftest", Settings::default().seed, 0.0);
+    // The output is meant for a public bug report.
+    record.host.name.clear();
+    record.devices = find::selected(&arguments.device)?;
+    let (tool, host) = (&record.tool, &record.host);
+    let mut lines = vec![
+        format!("tilemark {} ({} build, shaders {})", tool.version, tool.build, tool.shaders),
+        format!("{} on {}, {} threads, {} GiB", host.os, host.arch, host.threads, host.memory_bytes >> 30),
+    ];
+    for device in &record.devices {
+        let started = Instant::now();
+        let rows = check(device);
+        let count = |status| rows.iter().filter(|row| row.status == status).count();
+        let (passed, failed) = (count(Status::Ok), count(Status::Failed));
+        let [vendor, model] = device.model_id;
+        lines.extend([
+            String::new(),
+            show::heading(device),
+            format!("model {vendor:04x}:{model:04x}; features: [{}]", device.features.join(", ")),
+            format!(
+                "{passed} passed, {failed} failed, {} could not run, in {:.0} s",
+                rows.len() - passed - failed,
+                started.elapsed().as_secs_f64()
+            ),
+        ]);
+        let faulty = rows.iter().filter(|row| row.status != Status::Ok);
+        lines.extend(faulty.map(|row| format!("- {} {}: {:.300}", row.status, row.title(), row.reason.as_deref().unwrap_or_default())));
+        record.results.extend(rows);
+    }
+    let text: String = lines.iter().map(|line| crate::report::inert(line) + "\n").collect();
+    print::result(&match arguments.format {
+        Format::Json => record.to_json(),
+        Format::Csv => record.to_csv(),
+        Format::Table => text,
+        Format::Markdown => text.lines().map(|line| format!("    {line}\n")).collect(),
+    })?;
+    Ok(if record.any_failed() { Ending::CaseFailed } else { Ending::Done })
+}
+
+fn check(device: &DeviceInfo) -> Vec<Row> {
+    let mut worker = Worker::new(std::slice::from_ref(device), &Settings::default());
+    let cases: Vec<Case> = match worker.insist(&Request::SelfTestCases, PATIENCE) {
+        Ok(cases) => cases,
+        Err(fault) => return vec![Row::skipped(&device.id, "open", crate::DType::F32, Default::default()).ended(&fault.into())],
+    };
+    let bar = print::progress().with_prefix(device.id.clone());
+    bar.set_length(cases.len() as u64);
+    let perform = |case| {
+        let outcome = worker.perform(&Task::new(Work::Check(case)), PATIENCE);
+        outcome.map_or_else(|(_, row)| *row, |measured| measured.row)
+    };
+    bar.wrap_iter(cases.into_iter()).map(perform).collect()
+}

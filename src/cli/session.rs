@@ -1,0 +1,204 @@
+//! Takes devices through a suite in worker processes, saving after every case.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::path::PathBuf;
+
+use indicatif::ProgressBar;
+
+use super::options::Output;
+use super::saving::Saving;
+use super::worker::{Fault, PATIENCE, Request, Worker};
+use super::{Ending, interrupt, print, show};
+use crate::atomic_file::AtomicFile;
+use crate::engine::DeviceInfo;
+use crate::error::{Result, require};
+use crate::measure::schedule::{self, Runner};
+use crate::measure::{Event, Settings, Suite, Task, Work};
+use crate::record::{Record, Row, Status, Trace};
+
+/// A device that loses this many workers in a row is given up.
+const MOST_LOSSES: usize = 3;
+
+/// What a command line asks to be measured.
+pub(super) struct Job {
+    pub name: &'static str,
+    pub suite: Suite,
+    pub settings: Settings,
+    /// Each is one device, or several that share each product.
+    pub teams: Vec<Vec<DeviceInfo>>,
+    pub anonymous: bool,
+    /// Where the sweep's own CSV goes.
+    pub sweep_file: Option<PathBuf>,
+}
+
+impl Job {
+    fn devices(&self) -> Vec<DeviceInfo> {
+        let listed = |team: &Vec<DeviceInfo>| {
+            let joint = (team.len() > 1).then(|| DeviceInfo::joint(team));
+            joint.into_iter().chain(team.clone())
+        };
+        self.teams.iter().flat_map(listed).collect()
+    }
+}
+
+/// `earlier` is the record in the file that `--resume` names.
+pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Result<Ending> {
+    require_known_kernel(&job)?;
+    if output.dry_run {
+        let joints: Vec<_> = job.teams.iter().map(|team| DeviceInfo::joint(team)).collect();
+        let rows: Vec<_> = joints.iter().flat_map(|joint| schedule::preview(joint, &job.suite)).collect();
+        return print::result(&show::preview(&rows, output.format)).map(|()| Ending::Done);
+    }
+    job.settings.trace = output.trace.is_some();
+    // A path that cannot be written shows before anything is measured.
+    [&output.trace, &job.sweep_file].into_iter().flatten().try_for_each(|path| AtomicFile::create(path).map(drop))?;
+
+    let mut record = Record::begin(job.name, job.settings.seed, job.settings.sample_time);
+    record.devices = job.devices();
+    interrupt::catch();
+    let mut saving = match earlier.zip(output.resume.as_ref()) {
+        Some((earlier, file)) => {
+            require_same_conditions(&earlier, &record)?;
+            Saving::resume(earlier, file)?
+        }
+        None => Saving::begin(record, &output.out, job.anonymous)?,
+    };
+
+    let (mut trace, mut is_whole) = (Trace::default(), true);
+    for team in job.teams.iter().take_while(|_| !interrupt::is_requested()) {
+        let joint = DeviceInfo::joint(team);
+        let settings = Settings { ceilings: job.settings.ceilings && team.len() == 1, ..job.settings.clone() };
+        let earlier: Vec<_> = saving.record.rows_of(&joint).cloned().collect();
+        let mut session = Session {
+            job: &job,
+            timeout: output.timeout,
+            worker: Worker::new(team, &settings),
+            losses: 0,
+            bar: print::progress().with_prefix(joint.id.clone()),
+            saving: &mut saving,
+            trace: &mut trace,
+        };
+        is_whole &= schedule::run(&joint, &job.suite, &settings, &earlier, &mut session).is_continue();
+    }
+    saving.record.unfinished = !is_whole || interrupt::is_requested();
+
+    let ending = saving.finish(output.format);
+    save_sweep(&job, &saving.record)?;
+    output.trace.iter().try_for_each(|path| AtomicFile::save(path, trace.to_json().as_bytes()))?;
+    if saving.record.unfinished {
+        print::note(format!("the run is unfinished; continue it with: tilemark --resume {}", saving.file().display()));
+    }
+    ending.map(|ending| if interrupt::is_requested() { Ending::Interrupted } else { ending })
+}
+
+fn save_sweep(job: &Job, record: &Record) -> Result<()> {
+    job.sweep_file.iter().try_for_each(|path| AtomicFile::save(path, record.to_sweep_csv().as_bytes()))
+}
+
+/// Refuses a kernel that no device has for any case.
+fn require_known_kernel(job: &Job) -> Result<()> {
+    let Some(kernel) = job.settings.kernel.as_ref().filter(|&kernel| kernel != "default") else { return Ok(()) };
+    let mut known = std::collections::BTreeSet::from(["default".to_owned()]);
+    for device in job.teams.iter().flatten() {
+        let ops = job.suite.cases(device).into_iter().map(|case| case.op).collect();
+        let mut worker = Worker::new(std::slice::from_ref(device), &job.settings);
+        // A device that fails will say so in its rows.
+        let Ok(names) = worker.insist::<Vec<String>>(&Request::Kernels(ops), PATIENCE) else { return Ok(()) };
+        known.extend(names);
+    }
+    require!(
+        known.contains(kernel),
+        "unknown kernel '{kernel}'; for these cases and devices there are {}",
+        Vec::from_iter(known).join(", ")
+    );
+    Ok(())
+}
+
+fn require_same_conditions(earlier: &Record, now: &Record) -> Result<()> {
+    let version = |record: &Record| (record.tool.shaders.clone(), record.tool.method, record.tool.build.clone());
+    require!(version(earlier) == version(now), "that run was begun by another build of tilemark; start a new one");
+    require!(
+        earlier.devices == now.devices && (earlier.host.name.is_empty() || earlier.host.name == now.host.name),
+        "that run was begun on another machine, or with other devices or drivers; start a new one"
+    );
+    Ok(())
+}
+
+struct Session<'a> {
+    job: &'a Job,
+    timeout: Option<f64>,
+    worker: Worker,
+    losses: usize,
+    bar: ProgressBar,
+    saving: &'a mut Saving,
+    trace: &'a mut Trace,
+}
+
+impl Session<'_> {
+    /// How long a task may take before it counts as hung.
+    fn patience(&self, task: &Task, predicted: Option<f64>) -> f64 {
+        // The slowest that a host makes and checks data, and that anything computes.
+        const BYTES_PER_SECOND: f64 = 2e7;
+        const FLOPS_PER_SECOND: f64 = 2e9;
+        let Work::Case(case) = &task.work else { return PATIENCE + 20.0 * self.job.settings.sample_time };
+        let (flops, bytes) = case.op.recipe().map_or((0.0, 0), |recipe| (recipe.flops(), recipe.bytes()));
+        let slowest = flops / FLOPS_PER_SECOND;
+        let reference = if case.reference_bytes() > 0 { slowest } else { 0.0 };
+        let running = 10.0 * predicted.unwrap_or(slowest) + 20.0 * self.job.settings.sample_time;
+        PATIENCE + running + reference + bytes as f64 / BYTES_PER_SECOND
+    }
+
+    fn keep(&mut self, row: &Row) {
+        if self.job.sweep_file.is_some() && row.status != Status::Ok {
+            print::note(format!("{} {}: {}", row.status, row.title(), row.reason.as_deref().unwrap_or_default()));
+        }
+        self.saving.record.results.push(row.clone());
+        self.saving.checkpoint();
+        // It is saved again at the end, where a failure is reported.
+        let _ = save_sweep(self.job, &self.saving.record);
+    }
+}
+
+impl Runner for Session<'_> {
+    fn perform(&mut self, task: &Task, seconds: Option<f64>) -> ControlFlow<(), Row> {
+        if self.losses >= MOST_LOSSES {
+            print::note(format!("{} is given up after {MOST_LOSSES} failures in a row", self.bar.prefix()));
+            return Break(());
+        }
+        let patience = self.timeout.unwrap_or_else(|| self.patience(task, seconds));
+        loop {
+            let (fault, mut row) = match self.worker.perform(task, patience) {
+                Ok(measured) => {
+                    self.losses = 0;
+                    self.trace.add(&measured.row, &measured.spans);
+                    return Continue(measured.row);
+                }
+                Err(failure) => failure,
+            };
+            match fault {
+                Fault::Interrupted => return Break(()),
+                // The kernel that crashed gets the failed row, and the case another try.
+                Fault::Lost { suspect: Some(suspect), .. } if !row.is_about_device() && row.text("kernel").is_none() => {
+                    row.params.insert("kernel".into(), suspect.kernel.into());
+                    self.keep(&row);
+                }
+                _ => {
+                    self.losses += 1;
+                    return Continue(*row);
+                }
+            }
+        }
+    }
+
+    fn report(&mut self, event: Event) {
+        match event {
+            Event::Starting { row, done, total } => {
+                self.bar.set_length(total as u64);
+                self.bar.set_position(done as u64);
+                self.bar.set_message(row.title());
+            }
+            Event::Note(note) => print::note(note),
+            Event::Finished(row) => self.keep(row),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Results as text for the terminal.
+
+use super::options::Format;
+use crate::engine::DeviceInfo;
+use crate::record::{Record, Row};
+use crate::report::{Table, escaped_markdown, inert, tables, units};
+
+pub(super) fn table(table: &Table, format: Format) -> String {
+    match format {
+        Format::Table => table.to_text(),
+        Format::Markdown => table.to_markdown(),
+        Format::Csv => table.to_csv(),
+        Format::Json => table.to_json(),
+    }
+}
+
+pub(super) fn heading(device: &DeviceInfo) -> String {
+    format!("{}: {} ({}; {})", device.id, device.name, device.kind, device.driver)
+}
+
+/// A whole run, with each experiment in the layout that suits it.
+pub(super) fn record(record: &Record, format: Format) -> String {
+    let (text, mark): (fn(&str) -> String, _) = match format {
+        Format::Json => return record.to_json(),
+        Format::Csv => return record.to_csv(),
+        Format::Table => (inert, ""),
+        Format::Markdown => (escaped_markdown, "## "),
+    };
+    let mut blocks = Vec::new();
+    for device in &record.devices {
+        let rows: Vec<&Row> = record.rows_of(device).collect();
+        if rows.is_empty() {
+            continue;
+        }
+        blocks.push(format!("{mark}{}\n", text(&heading(device))));
+        for (caption, contents) in tables::of_device(&rows) {
+            blocks.extend((!caption.is_empty()).then(|| text(&caption) + "\n"));
+            blocks.push(table(&contents, format));
+        }
+        let mut remarks = tables::Remarks::default();
+        rows.iter().for_each(|row| remarks.add(row));
+        let lines = remarks.list().into_iter().map(|remark| format!("{} {}: {}", remark.kind, remark.cases, remark.text));
+        let remarks: String = lines.map(|line| format!("- {}\n", text(&line))).collect();
+        blocks.extend((!remarks.is_empty()).then_some(remarks));
+    }
+    blocks.join("\n")
+}
+
+/// The cases of a run that is not made.
+pub(super) fn preview(rows: &[Row], format: Format) -> String {
+    let mut listed = Table::new(&["device", "experiment", "op", "dtype", "case", "GFLOP", "memory", "note"]).numeric(5..7);
+    for row in rows {
+        let bytes = row.memory_bytes.unwrap_or(0);
+        listed.push([
+            row.device.clone(),
+            row.experiment.clone().unwrap_or_default(),
+            row.op.clone(),
+            row.dtype.to_string(),
+            row.params_text(),
+            units::figure(row.flops as f64 / 1e9),
+            if matches!(format, Format::Csv | Format::Json) { bytes.to_string() } else { units::bytes(bytes) },
+            row.reason.clone().unwrap_or_default(),
+        ]);
+    }
+    table(&listed, format)
+}

@@ -1,0 +1,104 @@
+//! `tilemark soak`.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use super::options::{self, Format};
+use super::saving::Saving;
+use super::worker::{Fault, PATIENCE, Request, Worker};
+use super::{Ending, find, interrupt, print};
+use crate::Result;
+use crate::measure::Settings;
+use crate::measure::soak::{Plan, Progress, summary};
+use crate::record::{Record, Row, Status};
+use crate::report::units;
+use crate::tensor::DType;
+
+const SAVE_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// How long the load lasts, up to 1440
+    #[arg(long, default_value_t = 10.0, allow_negative_numbers = true, value_parser = minutes)]
+    minutes: f64,
+    /// An id from `devices`, part of a name, gpu, auto or allocated
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// f32, f16 or bf16
+    #[arg(long, default_value = "f16", value_parser = options::dtype)]
+    dtype: DType,
+    /// What goes to standard output
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Where the result files and the report are saved
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+    /// The seed of the inputs
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Leave the host's name out of the files
+    #[arg(long)]
+    anonymous: bool,
+    /// Test the alarm: change one input value on the device for a moment, at this time
+    #[arg(long, value_name = "SECONDS", value_parser = options::seconds)]
+    inject_fault_at: Option<f64>,
+}
+
+fn minutes(text: &str) -> Result<f64, String> {
+    options::number_within(text, 0.001..=1440.0, "minutes")
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
+    let Arguments { dtype, seed, inject_fault_at: fault_at, .. } = *arguments;
+    let plan = Plan { seconds: 60.0 * arguments.minutes, dtype, seed, fault_at };
+    let device = find::one(&arguments.device)?;
+    let mut record = Record::begin("soak", seed, plan.seconds);
+    record.devices = vec![device.clone()];
+    interrupt::catch();
+    let mut saving = Saving::begin(record, &arguments.out, arguments.anonymous)?;
+    let mut worker = Worker::new(&saving.record.devices, &Settings::default());
+    let bar = print::progress().with_prefix(device.id.clone());
+    bar.set_length(plan.seconds as u64);
+
+    loop {
+        let finished = saving.record.results.len();
+        let mut started = Row::skipped(&device.id, "soak", dtype, Default::default());
+        let (mut intervals, mut saved) = (Vec::new(), Instant::now());
+        let outcome = worker.call::<()>(&Request::Soak(plan.clone()), PATIENCE, &mut |progress| match progress {
+            Progress::Started(row) => started = *row,
+            Progress::Interval(interval) => {
+                bar.set_position(interval.time_s as u64);
+                bar.set_message(interval.flops_per_s.map(units::flop_rate).unwrap_or_default());
+                if let Some(fault) = &interval.wrong {
+                    print::note(format!("wrong result at {:.1} s: {fault}", interval.time_s));
+                }
+                let is_due = interval.wrong.is_some() || saved.elapsed() > SAVE_EVERY;
+                intervals.push(interval);
+                if is_due {
+                    saving.record.results.splice(finished.., [summary(&started, intervals.clone())]);
+                    saving.checkpoint();
+                    saved = Instant::now();
+                }
+            }
+        });
+        let reached = intervals.last().map(|interval| interval.time_s);
+        let mut row = summary(&started, intervals);
+        if let Err(fault @ (Fault::Refused(_) | Fault::Lost { .. })) = &outcome {
+            let earlier = row.reason.filter(|_| row.status == Status::Failed).map(|reason| reason + "; then ");
+            let reason = format!("{}after {:.1} s, {fault}", earlier.unwrap_or_default(), reached.unwrap_or(0.0));
+            row = Row { status: Status::Failed, reason: Some(reason), median_s: None, min_s: None, ..row };
+        }
+        worker.mark(&mut row);
+        saving.record.results.splice(finished.., [row]);
+        // A crash under load is the soak's finding. One before it is a reason to do without.
+        if reached.is_some() || !matches!(outcome, Err(Fault::Lost { suspect: Some(_), .. })) {
+            break;
+        }
+    }
+    drop(bar);
+    saving.record.unfinished = interrupt::is_requested();
+    let ending = saving.finish(arguments.format)?;
+    Ok(if ending == Ending::Done && interrupt::is_requested() { Ending::Interrupted } else { ending })
+}

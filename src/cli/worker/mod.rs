@@ -1,0 +1,144 @@
+//! Keeps drivers in child processes, so that one that crashes or hangs costs only one case.
+
+mod process;
+mod protocol;
+mod serve;
+
+pub(super) use process::Fault;
+pub(super) use protocol::Request;
+use serde::de::DeserializeOwned;
+pub(super) use serve::serve;
+
+use self::process::Process;
+use super::print;
+use crate::engine::{DeviceInfo, Feature};
+use crate::measure::{Measured, Settings, Task, Work, soak};
+use crate::record::{Row, Status, Warning};
+use crate::{Error, Result};
+
+/// Seconds for a driver to start or to compile a kernel, beyond the work itself.
+pub(super) const PATIENCE: f64 = 120.0;
+const LISTING_PATIENCE: f64 = 30.0;
+
+/// The devices of some back ends. One whose driver fails is left out, with a note.
+pub(super) fn list(backends: &[&str]) -> Vec<DeviceInfo> {
+    let ask = |&backend: &&str| {
+        let mut process = Process::start()?;
+        process.send(&Request::List(backend.into()));
+        Ok(process)
+    };
+    let processes: Vec<_> = backends.iter().map(ask).collect();
+    let mut listed = Vec::new();
+    for (backend, process) in backends.iter().zip(processes) {
+        match process.and_then(|mut process| process.answer::<Vec<_>>(LISTING_PATIENCE, &mut drop)) {
+            Ok(devices) => listed.extend(devices),
+            Err(fault) => print::note(format!("{backend} devices are left out, because listing them failed: {fault}")),
+        }
+    }
+    listed
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Interrupted => "interrupted",
+            Self::Refused(reason) | Self::Lost { reason, .. } => reason,
+        })
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Device(fault.to_string())
+    }
+}
+
+/// Some devices in a process that is replaced whenever it fails.
+pub(super) struct Worker {
+    devices: Vec<DeviceInfo>,
+    settings: Settings,
+    /// What has crashed, by device.
+    without: Vec<(String, Feature)>,
+    process: Option<Process>,
+}
+
+impl Worker {
+    pub fn new(devices: &[DeviceInfo], settings: &Settings) -> Self {
+        Self { devices: devices.to_vec(), settings: settings.clone(), without: vec![], process: None }
+    }
+
+    /// The features that have crashed.
+    pub fn lost_features(&self) -> Vec<Feature> {
+        self.without.iter().map(|&(_, feature)| feature).collect()
+    }
+
+    /// Sends a request. If an optional feature crashes, later requests go without it.
+    pub fn call<T: DeserializeOwned>(&mut self, request: &Request, patience: f64, on_soak: &mut dyn FnMut(soak::Progress)) -> Result<T, Fault> {
+        let mut process = self.process.take().map_or_else(|| self.open(patience), Ok)?;
+        process.send(request);
+        let mut answer = process.answer(patience, on_soak);
+        match &mut answer {
+            Ok(_) => self.process = Some(process),
+            Err(Fault::Lost { reason, suspect: Some(suspect) }) => {
+                let (device, feature) = (&suspect.device, suspect.feature);
+                *reason = format!("{reason}; it was using {feature}");
+                print::note(format!("{device} goes on without {feature}: {reason}"));
+                self.without.push((device.clone(), feature));
+            }
+            Err(_) => {}
+        }
+        answer
+    }
+
+    /// As [`Worker::call`], but after the crash of an optional feature it asks again.
+    pub fn insist<T: DeserializeOwned>(&mut self, request: &Request, patience: f64) -> Result<T, Fault> {
+        loop {
+            match self.call(request, patience, &mut drop) {
+                Err(Fault::Lost { suspect: Some(_), .. }) => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Does a task once. A worker that is lost gives the fault and its failed row.
+    pub fn perform(&mut self, task: &Task, patience: f64) -> Result<Measured, (Fault, Box<Row>)> {
+        match self.call::<Measured>(&Request::Perform(task.clone()), patience, &mut drop) {
+            Ok(mut measured) => {
+                if measured.device_failed {
+                    self.process = None;
+                }
+                if matches!(task.work, Work::Case(_)) {
+                    self.mark(&mut measured.row);
+                }
+                Ok(measured)
+            }
+            Err(fault) => {
+                let mut row = task.row(&DeviceInfo::joint(&self.devices));
+                (row.status, row.reason) = (Status::Failed, Some(fault.to_string()));
+                if let Fault::Lost { suspect: Some(suspect), .. } = &fault {
+                    row.kernel = Some(suspect.kernel.clone());
+                }
+                Err((fault, Box::new(row)))
+            }
+        }
+    }
+
+    /// Warns in an ok row that a feature which could have served it was lost.
+    pub fn mark(&self, row: &mut Row) {
+        let serves = |feature| match feature {
+            Feature::MatrixUnits => !row.is_streaming(),
+            Feature::Subgroups => row.op != "add",
+        };
+        if let Some((_, feature)) = self.without.iter().rfind(|&&(_, feature)| serves(feature) && row.status == Status::Ok) {
+            let text = format!("measured without {feature}, on which the driver failed; update it");
+            row.warnings.push(Warning::new("lost-feature", text));
+        }
+    }
+
+    fn open(&self, patience: f64) -> Result<Process, Fault> {
+        let mut process = Process::start()?;
+        let Self { devices, without, settings, .. } = self;
+        process.send(&Request::Open { devices: devices.clone(), without: without.clone(), settings: settings.clone() });
+        process.answer(patience, &mut drop).map(|()| process)
+    }
+}

@@ -1,0 +1,129 @@
+//! One worker process, and the ways that it can end.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::protocol::{MARK, Reply, Request, Suspect};
+use crate::cli::{interrupt, print};
+use crate::measure::soak;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// Why a request got no answer.
+#[derive(Debug)]
+pub(in crate::cli) enum Fault {
+    /// By the user.
+    Interrupted,
+    /// The worker gave an error, or its devices would not open.
+    Refused(String),
+    /// The worker crashed, panicked, hung or was killed.
+    Lost { reason: String, suspect: Option<Suspect> },
+}
+
+pub(super) struct Process {
+    child: Child,
+    replies: Receiver<Reply>,
+}
+
+impl Process {
+    /// Call this on the main thread: on Linux the worker ends with the thread that starts it.
+    pub fn start() -> Result<Self, Fault> {
+        let spawn = || {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()
+        };
+        let mut child = spawn().map_err(|error| Fault::Refused(format!("cannot start a worker process: {error}")))?;
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        let (sender, replies) = mpsc::channel();
+        std::thread::spawn(move || {
+            for line in output.split(b'\n').map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line);
+                let (printed, reply) = line.split_once(MARK).unwrap_or((&line, ""));
+                if !printed.trim().is_empty() {
+                    print::note(format!("a driver says: {printed}"));
+                }
+                serde_json::from_str(reply).into_iter().for_each(|reply| drop(sender.send(reply)));
+            }
+        });
+        Ok(Self { child, replies })
+    }
+
+    pub fn send(&mut self, request: &Request) {
+        // If the worker has gone, the wait for its answer says how.
+        let _ = self.child.stdin.as_mut().expect("it is piped").write_all(format!("{}\n", serde_json::json!(request)).as_bytes());
+    }
+
+    /// Waits for an answer. The worker counts as hung after `patience` seconds, or for a soak,
+    /// after that many with no interval.
+    pub fn answer<T: DeserializeOwned>(&mut self, patience: f64, on_soak: &mut dyn FnMut(soak::Progress)) -> Result<T, Fault> {
+        // Counted in ticks, so that time spent suspended does not count.
+        let (mut waited, mut suspect) = (0.0, None);
+        while !interrupt::is_requested() {
+            let reason = match self.replies.recv_timeout(TICK) {
+                Ok(Reply::Done(value)) => {
+                    return serde_json::from_value(value).map_err(|error| Fault::Refused(format!("the worker's answer is unreadable: {error}")));
+                }
+                Ok(Reply::Refused(cause)) => return Err(Fault::Refused(cause)),
+                Ok(Reply::Compiling(latest)) => {
+                    suspect = latest;
+                    continue;
+                }
+                Ok(Reply::Note(note)) => {
+                    print::note(note);
+                    continue;
+                }
+                Ok(Reply::Soak(progress)) => {
+                    waited = 0.0;
+                    on_soak(progress);
+                    continue;
+                }
+                Err(RecvTimeoutError::Timeout) if waited < patience => {
+                    waited += TICK.as_secs_f64();
+                    continue;
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    format!("the device hung: no answer in {patience:.0} s; if it is only slow, raise --timeout")
+                }
+                Ok(Reply::Panicked(message)) => format!("the worker panicked: {message:.300}"),
+                Err(RecvTimeoutError::Disconnected) => {
+                    // Ctrl-C reaches the worker too, and may end it first.
+                    std::thread::sleep(TICK);
+                    if interrupt::is_requested() {
+                        break;
+                    }
+                    let (reason, is_crash) = self.child.wait().map_or_else(|error| (error.to_string(), false), death);
+                    suspect = suspect.filter(|_| is_crash);
+                    reason
+                }
+            };
+            return Err(Fault::Lost { reason, suspect });
+        }
+        Err(Fault::Interrupted)
+    }
+}
+
+/// How the worker ended, and whether that was its own doing.
+fn death(status: ExitStatus) -> (String, bool) {
+    #[cfg(unix)]
+    if let Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return (format!("the worker was killed ({status}), by a person or for lack of memory"), false);
+    }
+    (format!("the driver crashed the worker ({status}); try updating it"), true)
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        // A process that hangs in the kernel cannot be killed, and must not hold up the run.
+        for _ in 0..1000 {
+            if !matches!(self.child.try_wait(), Ok(None)) {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What the program and its worker say to each other: one line of JSON each time.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{DeviceInfo, Feature};
+use crate::measure::{Settings, Task, soak};
+use crate::op::Op;
+
+/// Starts each reply, because a driver may print to standard output too.
+pub(super) const MARK: &str = "\u{1e}tilemark ";
+
+/// Each gets one `Done`, with the type named here, or one `Refused`.
+#[derive(Serialize, Deserialize)]
+pub(in crate::cli) enum Request {
+    /// The devices of a back end: `Vec<DeviceInfo>`.
+    List(String),
+    /// The devices of all that follows: `()`.
+    Open { devices: Vec<DeviceInfo>, without: Vec<(String, Feature)>, settings: Settings },
+    /// The names of the kernels for any of these: `Vec<String>`.
+    Kernels(Vec<Op>),
+    /// `Measured`.
+    Perform(Task),
+    /// `Vec<Tuned>`.
+    Tune(Op),
+    /// `Vec<Case>`.
+    SelfTestCases,
+    /// `()`, after many a `Soak`.
+    Soak(soak::Plan),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    /// What is about to reach a driver.
+    Compiling(Option<Suspect>),
+    Note(String),
+    Soak(soak::Progress),
+    /// The worker's last words.
+    Panicked(String),
+    Done(serde_json::Value),
+    Refused(String),
+}
+
+/// A kernel that needs an optional feature.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::cli) struct Suspect {
+    pub device: String,
+    pub kernel: String,
+    pub feature: Feature,
+}

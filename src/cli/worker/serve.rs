@@ -1,0 +1,107 @@
+//! The worker process: the only one that loads a driver in order to measure.
+
+use std::io::Write;
+use std::sync::mpsc;
+
+use serde::Serialize;
+
+use super::protocol::{MARK, Reply, Request, Suspect};
+use crate::engine::{Device, DeviceInfo, Feature, OpenOptions, devices_of};
+use crate::error::{Error, Result, require};
+use crate::measure::{Bench, Effort, Settings, selftest, soak, tune};
+
+/// Answers requests until standard input closes.
+pub(in crate::cli) fn serve() -> ! {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this only sets a flag of the process. It ends even a stopped worker with its parent.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        send(&Reply::Panicked(panic.payload_as_str().unwrap_or("no message").into()));
+        leave();
+    }));
+    // A thread of its own notices that the parent has gone, even while a driver hangs.
+    let (sender, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        let lines = std::io::stdin().lines().map_while(std::result::Result::ok);
+        lines.for_each(|line| drop(sender.send(line)));
+        leave();
+    });
+
+    let mut state = State { devices: vec![], bench: Bench::new(Settings::default()) };
+    for line in requests {
+        let request = serde_json::from_str(&line).map_err(|error| Error::Invalid(error.to_string()));
+        let reply = request.and_then(|request| state.answer(request));
+        state.devices.iter().flat_map(Device::take_notes).for_each(|note| send(&Reply::Note(note)));
+        send(&reply.unwrap_or_else(|error| Reply::Refused(error.to_string())));
+    }
+    leave()
+}
+
+/// Without the drivers' exit handlers, which may hang or crash.
+fn leave() -> ! {
+    // SAFETY: the process ends here, and has nothing left to flush.
+    unsafe { libc::_exit(0) }
+}
+
+fn send(reply: &Reply) {
+    let line = format!("{MARK}{}\n", serde_json::json!(reply));
+    if std::io::stdout().write_all(line.as_bytes()).is_err() {
+        leave();
+    }
+}
+
+fn announce(device: &DeviceInfo, risk: Option<(&str, Feature)>) {
+    let suspect = |(kernel, feature): (&str, _)| Suspect { device: device.id.clone(), kernel: kernel.into(), feature };
+    send(&Reply::Compiling(risk.map(suspect)));
+}
+
+fn done(value: impl Serialize) -> Result<Reply> {
+    Ok(Reply::Done(serde_json::json!(value)))
+}
+
+struct State {
+    devices: Vec<Device>,
+    bench: Bench,
+}
+
+impl State {
+    fn answer(&mut self, request: Request) -> Result<Reply> {
+        let needs_device = !matches!(request, Request::List(_) | Request::Open { .. });
+        require!(!needs_device || !self.devices.is_empty(), "no device is open");
+        match request {
+            Request::List(backend) => done(devices_of(&backend)),
+            Request::Open { devices, without, settings } => {
+                let open = |info: &DeviceInfo| {
+                    let own = without.iter().filter(|(device, _)| *device == info.id);
+                    let without = own.map(|&(_, feature)| feature).collect();
+                    Device::open_with(info, OpenOptions { without, before_compiling: announce, ..Default::default() })
+                };
+                self.devices = devices.iter().map(open).collect::<Result<_>>()?;
+                self.bench = Bench::new(settings);
+                done(())
+            }
+            Request::Kernels(ops) => {
+                let mut names = std::collections::BTreeSet::new();
+                for op in &ops {
+                    names.extend(self.devices[0].kernels(op)?);
+                }
+                done(names)
+            }
+            Request::Perform(task) => done(self.bench.perform(&self.devices, &task)),
+            Request::Tune(op) => match tune(&self.devices[0], &op, Effort::Thorough) {
+                Err(error @ Error::OutOfMemory { .. }) => {
+                    let device = &self.devices[0].info().id;
+                    send(&Reply::Note(format!("skipped a {} on {device}: {error}", op.name())));
+                    done([(); 0])
+                }
+                other => done(other?),
+            },
+            Request::SelfTestCases => done(selftest::cases(&self.devices[0])?),
+            Request::Soak(plan) => {
+                done(soak::run(&self.devices[0], &plan, &mut |progress| send(&Reply::Soak(progress)))?)
+            }
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Takes a device through a suite: which cases run, at what size, and which have already.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow::{self, Continue};
+
+use super::link::Link;
+use super::suite::{Entry, Rule};
+use super::{Bench, Case, Ceilings, Settings, Suite, Task, Work, ceilings};
+use crate::engine::{Device, DeviceInfo, KernelChoice};
+use crate::record::{Row, Status};
+
+/// Two to warm up and three samples.
+const USUAL_RUNS: usize = 5;
+/// Shorter executions say more about latency than about the rate.
+const TELLING_SECONDS: f64 = 0.002;
+/// A scan-grid has hundreds of short cases.
+const GRID_SAMPLE_SHARE: f64 = 0.2;
+
+/// What happens during a suite.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A case is about to be measured.
+    Starting {
+        /// Its row, still empty.
+        row: &'a Row,
+        /// How many of this device's cases are behind.
+        done: usize,
+        /// How many it has at most.
+        total: usize,
+    },
+    /// A case has ended.
+    Finished(&'a Row),
+    /// Something that the user should know.
+    Note(String),
+}
+
+/// What does the measuring: this process, or a worker.
+pub(crate) trait Runner {
+    /// Does a task whose runs are predicted to take `seconds`, or ends the suite.
+    fn perform(&mut self, task: &Task, seconds: Option<f64>) -> ControlFlow<(), Row>;
+    fn report(&mut self, event: Event);
+}
+
+impl Bench {
+    /// Measures the device's ceilings and then a suite, in this process.
+    pub fn run(&mut self, device: &Device, suite: &Suite, report: impl FnMut(Event)) {
+        struct Here<'a, F>(&'a mut Bench, &'a Device, F);
+        impl<F: FnMut(Event)> Runner for Here<'_, F> {
+            fn perform(&mut self, task: &Task, _: Option<f64>) -> ControlFlow<(), Row> {
+                let row = self.0.perform(std::slice::from_ref(self.1), task).row;
+                self.1.take_notes().into_iter().for_each(|note| self.2(Event::Note(note)));
+                Continue(row)
+            }
+
+            fn report(&mut self, event: Event) {
+                self.2(event);
+            }
+        }
+        let settings = self.settings.clone();
+        // It never ends a suite early.
+        let _ = run(device.info(), suite, &settings, &[], &mut Here(self, device, report));
+    }
+}
+
+/// The rows that a suite would give at full size, unmeasured, with the memory that each needs.
+pub(crate) fn preview(device: &DeviceInfo, suite: &Suite) -> Vec<Row> {
+    let row = |entry: Entry| Row {
+        experiment: entry.experiment.map(Into::into),
+        memory_bytes: entry.case.op.recipe().ok().map(|recipe| recipe.bytes()),
+        reason: match entry.rule {
+            Rule::Always => None,
+            Rule::IfQuick(_) => Some("runs only if the size below is quick".into()),
+            Rule::Skip(reason) => Some(format!("skipped: {reason}")),
+        },
+        ..entry.case.row(device)
+    };
+    suite.entries(device, None).into_iter().map(row).collect()
+}
+
+/// Runs the cases that have no row among `earlier`.
+pub(crate) fn run(
+    device: &DeviceInfo,
+    suite: &Suite,
+    settings: &Settings,
+    earlier: &[Row],
+    runner: &mut dyn Runner,
+) -> ControlFlow<()> {
+    let mut pass = Pass {
+        device,
+        settings,
+        runner,
+        earlier: earlier.iter().map(|row| (key(row), row.clone())).collect(),
+        ceilings: Ceilings::default(),
+        best_rates: HashMap::new(),
+        progress: (0, 0),
+    };
+    if settings.ceilings {
+        let probes = ceilings::probes(device).into_iter().map(Work::Ceiling);
+        let works: Vec<_> = probes.chain(Link::of(device).iter().copied().map(Work::Link)).collect();
+        for (done, work) in works.iter().enumerate() {
+            pass.progress = (done, works.len());
+            let task = Task::new(work.clone());
+            let row = pass.outcome(&task, task.row(device), None)?;
+            pass.finish(&row);
+            pass.ceilings.include(&row);
+        }
+    }
+
+    let affordable = pass.ceilings.vector().zip(settings.budget).map(|(peak, budget)| peak * budget);
+    let entries = suite.entries(device, affordable);
+    // The last case, on which the next may depend.
+    let mut previous: Option<Row> = None;
+    for (done, entry) in entries.iter().enumerate() {
+        pass.progress = (done, entries.len());
+        if let Rule::IfQuick(limit) = entry.rule {
+            let flops = entry.case.row(device).flops as f64;
+            if previous.as_ref().and_then(Row::flops_per_second).is_none_or(|rate| flops / rate > limit) {
+                continue;
+            }
+        }
+        previous = Some(pass.entry(entry)?);
+    }
+    Continue(())
+}
+
+/// Two experiments may share a case, and each then has its own row.
+fn key(row: &Row) -> String {
+    format!("{} {:?}", row.title(), row.experiment)
+}
+
+struct Pass<'a> {
+    device: &'a DeviceInfo,
+    settings: &'a Settings,
+    runner: &'a mut dyn Runner,
+    earlier: HashMap<String, Row>,
+    ceilings: Ceilings,
+    /// FLOP/s, by op and dtype.
+    best_rates: HashMap<String, f64>,
+    progress: (usize, usize),
+}
+
+impl Pass<'_> {
+    fn entry(&mut self, entry: &Entry) -> ControlFlow<(), Row> {
+        let row = self.case(entry, &entry.case, entry.scaled_from.as_ref())?;
+        self.finish(&row);
+        for (index, smaller) in entry.smaller.iter().enumerate().filter(|_| row.status == Status::Skipped) {
+            let scaled = self.case(entry, smaller, Some(&entry.case))?;
+            if scaled.status != Status::Skipped || index + 1 == entry.smaller.len() {
+                self.finish(&scaled);
+                break;
+            }
+        }
+        Continue(row)
+    }
+
+    fn case(&mut self, entry: &Entry, case: &Case, scaled_from: Option<&Case>) -> ControlFlow<(), Row> {
+        let case = match (&self.settings.kernel, &case.kernel) {
+            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => case.clone().with_kernel(name),
+            _ => case.clone(),
+        };
+        let mut row = case.row(self.device);
+        row.experiment = entry.experiment.map(Into::into);
+        row.scaled_from = scaled_from.map(|whole| whole.row(self.device).params_text());
+        let runs = USUAL_RUNS.max(entry.runs.warm + entry.runs.timed);
+        let seconds = self.predict(&row).map(|seconds| seconds * runs as f64);
+        row.reason = match (&entry.rule, seconds.zip(self.settings.budget)) {
+            (Rule::Skip(reason), _) => Some(reason.clone()),
+            (_, Some((seconds, budget))) if seconds > budget => Some(format!(
+                "predicted to take longer than the budget of {budget} s; --budget raises it"
+            )),
+            _ => None,
+        };
+        let task = Task {
+            work: Work::Case(case),
+            runs: entry.runs,
+            sample_share: if entry.experiment == Some("scan-grid") { GRID_SAMPLE_SHARE } else { 1.0 },
+            ceilings: self.ceilings.clone(),
+        };
+        self.outcome(&task, row, seconds)
+    }
+
+    /// The earlier row of a case, or else `blank` if it has a reason not to run, or else a new one.
+    fn outcome(&mut self, task: &Task, blank: Row, seconds: Option<f64>) -> ControlFlow<(), Row> {
+        if let Some(row) = self.earlier.get(&key(&blank)) {
+            return Continue(row.clone());
+        }
+        if blank.reason.is_some() {
+            return Continue(blank);
+        }
+        let (done, total) = self.progress;
+        self.runner.report(Event::Starting { row: &blank, done, total });
+        let row = self.runner.perform(task, seconds)?;
+        Continue(Row { experiment: blank.experiment, scaled_from: blank.scaled_from, ..row })
+    }
+
+    fn finish(&mut self, row: &Row) {
+        if let Some(rate) = row.flops_per_second().filter(|_| row.median_s > Some(TELLING_SECONDS)) {
+            let best = self.best_rates.entry(format!("{} {}", row.op, row.dtype)).or_default();
+            *best = best.max(rate);
+        }
+        if !self.earlier.contains_key(&key(row)) {
+            self.runner.report(Event::Finished(row));
+        }
+    }
+
+    /// The seconds of one execution, by the best rate that its kind has reached or else by the
+    /// ceilings.
+    fn predict(&self, row: &Row) -> Option<f64> {
+        let reached = self.best_rates.get(&format!("{} {}", row.op, row.dtype)).copied();
+        let rate = reached.or(self.ceilings.arithmetic(row.dtype)).filter(|&rate| rate > 0.0)?;
+        Some((row.flops as f64 / rate).max(self.ceilings.memory().map_or(0.0, |rate| row.bytes as f64 / rate)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 100 GFLOP/s, 20 GB/s and 1 GB, which stops after `patience` tasks.
+    struct Modelled {
+        patience: usize,
+        rows: Vec<Row>,
+    }
+
+    impl Runner for Modelled {
+        fn perform(&mut self, task: &Task, _: Option<f64>) -> ControlFlow<(), Row> {
+            let Some(patience) = self.patience.checked_sub(1) else { return ControlFlow::Break(()) };
+            self.patience = patience;
+            let mut row = task.row(&DeviceInfo::cpu());
+            let seconds = row.flops as f64 / 1e11;
+            if row.op != "ceiling" && row.bytes > 1_000_000_000 {
+                return Continue(row.ended(&crate::Error::OutOfMemory { needed: row.bytes, place: "device" }));
+            }
+            let on_memory = row.text("of") != Some("vector");
+            row.median_s = Some(seconds.max(if on_memory { row.bytes as f64 / 2e10 } else { 0.0 }));
+            Continue(Row { status: Status::Ok, ..row })
+        }
+
+        fn report(&mut self, event: Event) {
+            if let Event::Finished(row) = event {
+                self.rows.push(row.clone());
+            }
+        }
+    }
+
+    fn rows(suite: &Suite, earlier: &[Row], patience: usize) -> Vec<Row> {
+        let settings = Settings { budget: Some(15.0), ..Settings::default() };
+        let mut device = Modelled { patience, rows: earlier.to_vec() };
+        let _ = run(&DeviceInfo::cpu(), suite, &settings, earlier, &mut device);
+        device.rows
+    }
+
+    #[test]
+    fn a_case_over_the_budget_or_the_memory_is_skipped_and_a_smaller_form_says_what_it_stands_for() {
+        let linear = rows(&Suite::linear(), &[], usize::MAX);
+        let [.., whole, scaled] = &linear[..] else { panic!() };
+        assert!(whole.status == Status::Skipped && whole.reason.as_ref().unwrap().contains("budget of 15 s"));
+        assert_eq!(scaled.params_text(), "m=512 n=2048 k=2048 transpose_b=true");
+        assert_eq!((scaled.status, scaled.scaled_from.clone()), (Status::Ok, Some(whole.params_text())));
+
+        let roofline = rows(&Suite::roofline(), &[], usize::MAX);
+        let of_256: Vec<_> = roofline.iter().filter(|row| row.number("m") == Some(256)).collect();
+        assert!(of_256[0].reason.as_ref().unwrap().contains("needs 1179648000 bytes"));
+        assert_eq!((of_256.len(), of_256[1].number("batch"), of_256[1].status), (2, Some(1500), Status::Ok));
+    }
+
+    #[test]
+    fn the_full_suite_has_ok_rows_for_each_experiment_and_resumes_from_any_point() {
+        let whole = rows(&Suite::full(), &[], usize::MAX);
+        let of = |name| whole.iter().filter(move |row| row.experiment.as_deref() == Some(name));
+        assert_eq!((of("sweep").count(), of("scan-grid").count(), of("fusion").count()), (84, 169, 30));
+        for name in ["sweep", "linear", "muon", "scan-grid", "fusion", "roofline"] {
+            assert!(of(name).any(|row| row.status == Status::Ok), "{name}");
+        }
+        for patience in [0, 2, 50, 72, 100, 240] {
+            let begun = rows(&Suite::full(), &[], patience);
+            assert!(begun.len() < whole.len() && rows(&Suite::full(), &begun, usize::MAX) == whole);
+        }
+    }
+}

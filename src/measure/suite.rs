@@ -1,0 +1,173 @@
+//! The sets of cases that `bench` runs.
+
+use super::task::Runs;
+use super::{Case, experiments};
+use crate::engine::DeviceInfo;
+use crate::op::{Matmul, NewtonSchulz, Op, ProductShape, Scan, ScanOp};
+use crate::tensor::DType;
+
+/// The ladders of the quick suite. They are fixed, so that any two machines share some rungs.
+pub(super) const MATMUL_LADDER: [usize; 6] = [256, 512, 1024, 2048, 4096, 8192];
+const NEWTON_SCHULZ_LADDER: [[usize; 2]; 4] = [[128, 512], [256, 1024], [768, 3072], [1536, 6144]];
+pub(super) const SCAN_LADDER: [[usize; 2]; 4] = [[256, 4096], [2, 4_194_304], [1024, 32_768], [4096, 32_768]];
+/// Every device runs this many rungs of each ladder.
+const COMMON_RUNGS: usize = 2;
+/// A higher rung is run if the one below predicts at most these many seconds an execution.
+const QUICK_PRODUCT_SECONDS: f64 = 0.3;
+const QUICK_SCAN_SECONDS: f64 = 0.02;
+
+/// A set of cases. `docs/experiments.md` describes each.
+#[derive(Clone, Debug)]
+pub struct Suite {
+    parts: Vec<Part>,
+    dtypes: Vec<DType>,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Quick,
+    Sweep { max_n: usize },
+    Linear,
+    Muon { shape: Option<[usize; 2]> },
+    ScanGrid { op: ScanOp, max_elements: Option<usize> },
+    Fusion,
+    Roofline,
+    Cases(Vec<Case>),
+}
+
+/// A case of a suite.
+pub(super) struct Entry {
+    pub case: Case,
+    pub rule: Rule,
+    pub runs: Runs,
+    /// Ever smaller forms, of which the first that fits runs if the case does not.
+    pub smaller: Vec<Case>,
+    pub scaled_from: Option<Case>,
+    pub experiment: Option<&'static str>,
+}
+
+pub(super) enum Rule {
+    Always,
+    /// If the case before it predicts at most these many seconds an execution. If not, no row.
+    IfQuick(f64),
+    Skip(String),
+}
+
+impl Entry {
+    pub fn new(op: Op) -> Self {
+        Self::of(Case::new(op))
+    }
+
+    pub fn of(case: Case) -> Self {
+        Self { case, rule: Rule::Always, runs: Runs::default(), smaller: vec![], scaled_from: None, experiment: None }
+    }
+}
+
+impl Suite {
+    /// The largest N of the published sweep.
+    pub const SWEEP_MAX_N: usize = 32_768;
+
+    fn of(part: Part) -> Self {
+        Self { parts: vec![part], dtypes: vec![] }
+    }
+
+    /// All three operations, at sizes that adapt to the device.
+    pub fn quick() -> Self {
+        Self::of(Part::Quick)
+    }
+
+    /// N×N times N×M, from skinny to square.
+    pub fn sweep(max_n: usize) -> Self {
+        Self::of(Part::Sweep { max_n })
+    }
+
+    /// One large linear layer.
+    pub fn linear() -> Self {
+        Self::of(Part::Linear)
+    }
+
+    /// Newton-Schulz by method, steps and schedule, on the published shape unless one is given.
+    pub fn muon(shape: Option<[usize; 2]>) -> Self {
+        Self::of(Part::Muon { shape })
+    }
+
+    /// Scans on a grid of shapes, with the `fixed` baseline beside each on a GPU. Cells over
+    /// `max_elements` are skipped: by default 2^30 on a real GPU, and otherwise 2^24.
+    pub fn scan_grid(op: ScanOp, max_elements: Option<usize>) -> Self {
+        Self::of(Part::ScanGrid { op, max_elements })
+    }
+
+    /// Sums and ReLU as two kernels and as one, by size.
+    pub fn fusion() -> Self {
+        Self::of(Part::Fusion)
+    }
+
+    /// Batches of square products.
+    pub fn roofline() -> Self {
+        Self::of(Part::Roofline)
+    }
+
+    /// All the experiments.
+    pub fn full() -> Self {
+        let (sweep, grid) = (Self::sweep(Self::SWEEP_MAX_N), Self::scan_grid(ScanOp::Sum, None));
+        let all = [sweep, Self::linear(), Self::muon(None), grid, Self::fusion(), Self::roofline()];
+        Self { parts: all.into_iter().flat_map(|suite| suite.parts).collect(), dtypes: vec![] }
+    }
+
+    /// Exactly these.
+    pub fn of_cases(cases: Vec<Case>) -> Self {
+        Self::of(Part::Cases(cases))
+    }
+
+    /// Runs each case in each of these types, in place of the experiment's own.
+    pub fn with_dtypes(self, dtypes: &[DType]) -> Self {
+        Self { dtypes: dtypes.to_vec(), ..self }
+    }
+
+    /// Every case that the suite might run on a device that is fast enough.
+    pub fn cases(&self, device: &DeviceInfo) -> Vec<Case> {
+        self.entries(device, None).into_iter().map(|entry| entry.case).collect()
+    }
+
+    /// The entries for a device whose vector units can do `affordable` FLOPs within the budget.
+    pub(super) fn entries(&self, device: &DeviceInfo, affordable: Option<f64>) -> Vec<Entry> {
+        let each = |experiment, own: DType, entries: &dyn Fn(DType) -> Vec<Entry>| {
+            let dtypes = if self.dtypes.is_empty() { &[own][..] } else { &self.dtypes };
+            let all = dtypes.iter().flat_map(|&dtype| entries(dtype));
+            all.map(|entry| Entry { experiment: Some(experiment), ..entry }).collect()
+        };
+        let entries = |part: &Part| match *part {
+            Part::Quick => quick(if self.dtypes.is_empty() { &DType::FLOATS } else { &self.dtypes }),
+            Part::Sweep { max_n } => each("sweep", DType::BF16, &|dtype| experiments::sweep(dtype, max_n)),
+            Part::Linear => each("linear", DType::F16, &experiments::linear),
+            Part::Muon { shape } => each("muon", DType::BF16, &|dtype| experiments::muon(dtype, shape, affordable)),
+            Part::ScanGrid { op, max_elements } => {
+                each("scan-grid", DType::F32, &|dtype| experiments::scan_grid(dtype, op, max_elements, device))
+            }
+            Part::Fusion => each("fusion", DType::F16, &experiments::fusion),
+            Part::Roofline => each("roofline", DType::BF16, &experiments::roofline),
+            Part::Cases(ref cases) => cases.iter().cloned().map(Entry::of).collect(),
+        };
+        self.parts.iter().flat_map(entries).collect()
+    }
+}
+
+fn quick(dtypes: &[DType]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    let mut climb = |limit: f64, ladder: &dyn Fn(DType) -> Vec<Op>| {
+        for (rung, op) in dtypes.iter().flat_map(|&dtype| ladder(dtype).into_iter().enumerate()) {
+            let rule = if rung < COMMON_RUNGS { Rule::Always } else { Rule::IfQuick(limit) };
+            entries.push(Entry { rule, ..Entry::new(op) });
+        }
+    };
+    climb(QUICK_PRODUCT_SECONDS, &|dtype| {
+        MATMUL_LADDER.map(|side| Op::Matmul(Matmul::new(ProductShape::new(side, side, side, dtype)))).into()
+    });
+    climb(QUICK_PRODUCT_SECONDS, &|dtype| {
+        NEWTON_SCHULZ_LADDER.map(|[rows, cols]| Op::NewtonSchulz(NewtonSchulz::new(rows, cols, dtype))).into()
+    });
+    climb(QUICK_SCAN_SECONDS, &|dtype| {
+        SCAN_LADDER.map(|[rows, cols]| Op::Scan(Scan::rows(ScanOp::Sum, rows, cols, dtype))).into()
+    });
+    entries
+}

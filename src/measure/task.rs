@@ -1,0 +1,60 @@
+//! One piece of measuring and its outcome, as data that can cross to a worker process.
+
+use serde::{Deserialize, Serialize};
+
+use super::link::Link;
+use super::{Case, Ceilings};
+use crate::engine::DeviceInfo;
+use crate::gpu::runtime::Span;
+use crate::op::{Op, Probe};
+use crate::record::Row;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Work {
+    Case(Case),
+    /// A case that is verified and not timed.
+    Check(Case),
+    /// Its rounds are still to be fitted to the device.
+    Ceiling(Probe),
+    Link(Link),
+}
+
+/// The least executions that an experiment prescribes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Runs {
+    pub warm: usize,
+    pub timed: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub work: Work,
+    pub runs: Runs,
+    /// Of the sampling time in the settings.
+    pub sample_share: f64,
+    pub ceilings: Ceilings,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    pub row: Row,
+    /// For each device, if a trace was asked for.
+    pub spans: Vec<Vec<Span>>,
+    /// The driver reported an error, and may not recover from it.
+    pub device_failed: bool,
+}
+
+impl Task {
+    pub fn new(work: Work) -> Self {
+        Self { work, runs: Runs::default(), sample_share: 1.0, ceilings: Ceilings::default() }
+    }
+
+    /// Its row before anything is measured.
+    pub fn row(&self, device: &DeviceInfo) -> Row {
+        match &self.work {
+            Work::Case(case) | Work::Check(case) => case.row(device),
+            Work::Ceiling(probe) => Case::new(Op::Probe(*probe)).row(device),
+            Work::Link(link) => link.row(device),
+        }
+    }
+}

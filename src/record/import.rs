@@ -1,0 +1,153 @@
+//! Any file of results as a record: our JSON, our CSV, and `torchure.py`'s CSV.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::csv::SWEEP_COLUMNS;
+use super::files::{decoded, read_whole};
+use super::sheet::{Line, Sheet};
+use super::{Params, Record, Row, SCHEMA, Status, Tool, Warning};
+use crate::engine::{DeviceInfo, DeviceKind};
+use crate::tensor::DType;
+use crate::{Error, Result};
+
+const OWN_COLUMNS: [&str; 6] = ["device", "op", "dtype", "params", "status", "median_s"];
+const OWN_FIGURES: [&str; 11] =
+    ["error", "median_s", "min_s", "flops", "bytes", "nominal_flops", "spread", "ceiling_share", "ci_low_s", "ci_high_s", "memory_bytes"];
+
+impl Record {
+    /// The `tool.name` of a record that was read from `torchure.py`'s CSV.
+    pub const TORCHURE: &str = "torchure.py";
+
+    /// Reads our JSON or CSV, or `torchure.py`'s CSV, also as a spreadsheet saves them.
+    ///
+    /// `torchure.py` names neither its device, for which the file's name stands, nor its type.
+    /// Without `sweep_dtype` that is f32 or bf16, by the bytes that its bandwidth implies.
+    pub fn import(path: impl AsRef<Path>, sweep_dtype: Option<DType>) -> Result<Self> {
+        let path = path.as_ref();
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::from_bytes(&read_whole(path)?, &name, sweep_dtype).map_err(|cause| Error::file(path, cause))
+    }
+
+    fn from_bytes(bytes: &[u8], name: &str, sweep_dtype: Option<DType>) -> Result<Self, String> {
+        let text = decoded(bytes);
+        if text.trim_start().starts_with(['{', '[']) {
+            return Self::from_json(&text);
+        }
+        let record = if let Some(sheet) = Sheet::find(&text, &OWN_COLUMNS, &OWN_FIGURES)? {
+            own(&sheet)?
+        } else if let Some(sheet) = Sheet::find(&text, &SWEEP_COLUMNS, &SWEEP_COLUMNS)? {
+            sweep(&sheet, name, sweep_dtype)?
+        } else if bytes.starts_with(b"PK") {
+            return Err("is a workbook or an archive; save the sheet as CSV".into());
+        } else {
+            return Err(format!(
+                "is not a result file: it is not JSON, and no row names the columns {} or {}",
+                OWN_COLUMNS.join(","),
+                SWEEP_COLUMNS.join(",")
+            ));
+        };
+        record.validate().map(|()| record)
+    }
+}
+
+fn bare(tool: &str, devices: Vec<DeviceInfo>, results: Vec<Row>) -> Record {
+    let tool = Tool { name: tool.into(), ..Tool::default() };
+    Record { schema: SCHEMA, tool, host: Default::default(), started: String::new(), unfinished: false, devices, results }
+}
+
+fn device(id: &str, name: &str, kind: DeviceKind) -> DeviceInfo {
+    DeviceInfo { id: id.into(), name: name.into(), kind, pci: None, model_id: [0; 2], driver: String::new(), features: vec![] }
+}
+
+fn own(sheet: &Sheet) -> Result<Record, String> {
+    let mut record = bare("tilemark", vec![], vec![]);
+    for line in sheet.lines() {
+        let row = own_row(&line)?;
+        let name = line.text("device_name").unwrap_or(&row.device);
+        match record.devices.iter().find(|device| device.id == row.device) {
+            Some(known) if known.name != name => {
+                return Err(format!("line {}: {} names two devices; keep each run in a file of its own", line.number, row.device));
+            }
+            Some(_) => {}
+            None => record.devices.push(device(&row.device, name, line.named("device_kind")?.unwrap_or(DeviceKind::Unknown))),
+        }
+        record.results.push(row);
+    }
+    Ok(record)
+}
+
+fn own_row(line: &Line) -> Result<Row, String> {
+    let text = |column| line.text(column).map(str::to_owned);
+    let word = |column| line.text(column).map(str::to_lowercase);
+    let mut params = Params::new();
+    for pair in word("params").unwrap_or_default().split_whitespace() {
+        let (name, value) = pair.split_once('=').ok_or_else(|| format!("line {}: params has '{pair:.40}', not name=value", line.number))?;
+        params.insert(name.into(), serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)));
+    }
+    let status = line.required("status", line.named("status")?)?;
+    let time = |column| Ok::<_, String>(line.figure(column)?.filter(|_| status == Status::Ok));
+    if status == Status::Ok {
+        line.required("median_s", time("median_s")?)?;
+    }
+    let warning = |kind| Warning::new(kind, "the run's JSON file has the details");
+    let (device, op) = (line.required("device", word("device"))?, line.required("op", word("op"))?);
+    Ok(Row {
+        kernel: text("kernel"),
+        arithmetic: text("arithmetic"),
+        status,
+        reason: text("reason"),
+        error: line.figure("error")?,
+        median_s: time("median_s")?,
+        min_s: time("min_s")?,
+        flops: line.count("flops")?.unwrap_or(0),
+        bytes: line.count("bytes")?.unwrap_or(0),
+        nominal_flops: line.count("nominal_flops")?,
+        spread: line.figure("spread")?,
+        ceiling: word("ceiling"),
+        ceiling_share: line.figure("ceiling_share")?,
+        ci_low_s: time("ci_low_s")?,
+        ci_high_s: time("ci_high_s")?,
+        // In English, German, French, Spanish and the like, or as a number.
+        cache_resident: word("cache_resident").map(|word| word.starts_with(['t', 'w', 'v', 'y', '1'])),
+        memory_bytes: line.count("memory_bytes")?,
+        experiment: word("experiment"),
+        scaled_from: word("scaled_from"),
+        warnings: word("warnings").unwrap_or_default().split_whitespace().map(warning).collect(),
+        ..Row::skipped(&device, &op, line.required("dtype", line.named("dtype")?)?, params)
+    })
+}
+
+fn sweep(sheet: &Sheet, name: &str, dtype: Option<DType>) -> Result<Record, String> {
+    let mut rows = Vec::new();
+    // Of the thinnest case, in which the copies of B on several devices count least.
+    let (mut thinness, mut element_bytes) = (0.0, 2.0);
+    for line in sheet.lines() {
+        let (side, n) = (line.required("N", line.count("N")?.filter(|&side| side > 0))?, line.required("M", line.count("M")?.filter(|&n| n > 0))?);
+        let flops = 2.0 * side as f64 * side as f64 * n as f64;
+        let (rate, time) = (line.figure("TFlops")?.filter(|&rate| rate > 0.0), line.figure("Time_s")?);
+        // A spreadsheet may have rounded a short time to nothing, and the rate then tells it.
+        let seconds = match (time, rate.map(|rate| flops / (1e12 * rate))) {
+            (Some(time), Some(implied)) if (time / implied - 1.0).abs() > 0.05 && time < 0.01 && implied < 0.01 => Some(implied),
+            (time, implied) => time.or(implied).filter(|&time| time > 0.0),
+        };
+        let bytes = seconds.zip(line.figure("Bandwidth_GBps")?).map(|(seconds, rate)| 1e9 * rate * seconds);
+        if let Some(bytes) = bytes.filter(|_| side as f64 / n as f64 > thinness) {
+            (thinness, element_bytes) = (side as f64 / n as f64, bytes / (side as f64 * (side as f64 + 2.0 * n as f64)));
+        }
+        let params = Params::from_iter([("m", side), ("n", n), ("k", side)].map(|(name, size)| (name.into(), size.into())));
+        rows.push(Row {
+            status: if seconds.is_some() { Status::Ok } else { Status::Skipped },
+            reason: seconds.is_none().then(|| "NaN in the file".into()),
+            median_s: seconds,
+            flops: flops as u64,
+            bytes: bytes.unwrap_or(0.0).round() as u64,
+            experiment: Some("sweep".into()),
+            ..Row::skipped("csv", "matmul", DType::BF16, params)
+        });
+    }
+    let dtype = dtype.unwrap_or(if element_bytes > 3.0 { DType::F32 } else { DType::BF16 });
+    rows.iter_mut().for_each(|row| row.dtype = dtype);
+    Ok(bare(Record::TORCHURE, vec![device("csv", name, DeviceKind::Unknown)], rows))
+}

@@ -1,0 +1,218 @@
+//! Which cases got faster or slower between two runs.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::fleet::{Case, Fleet, Grouping, Model};
+use super::read::{self, ReadOptions};
+use super::tables::case_text;
+use crate::error::{Error, Result, require};
+use crate::names::named;
+use crate::record::{Row, Status};
+
+/// Noise between runs is about this many times what one run's samples show.
+const BETWEEN_RUNS: f64 = 2.0;
+
+/// How two runs are compared.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CompareOptions {
+    /// A smaller relative change is never reported. The default is 0.1.
+    pub threshold: f64,
+    /// Takes only this device of the old run: an id or part of a name.
+    pub old_device: Option<String>,
+    /// Likewise for the new run.
+    pub new_device: Option<String>,
+    /// How the files are read.
+    pub reading: ReadOptions,
+}
+
+impl Default for CompareOptions {
+    fn default() -> Self {
+        Self { threshold: 0.1, old_device: None, new_device: None, reading: ReadOptions::default() }
+    }
+}
+
+/// What became of a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Beyond the threshold and the noise.
+    Faster,
+    /// Likewise. This is a regression.
+    Slower,
+    /// Within the threshold or the noise.
+    Same,
+    /// It failed only in the new run. This is a regression.
+    NewlyFailing,
+    /// It failed in both.
+    StillFailing,
+    /// Only the old run measured it.
+    Missing,
+    /// Only the new run measured it.
+    New,
+}
+
+named!(Verdict, "verdict", {
+    Faster => "faster",
+    Slower => "slower",
+    Same => "same within noise",
+    NewlyFailing => "newly failing",
+    StillFailing => "still failing",
+    Missing => "missing",
+    New => "new",
+});
+
+/// One case in two runs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The device's id, or both if they differ.
+    pub device: String,
+    /// The case in words.
+    pub case: String,
+    /// The old median.
+    pub old_s: Option<f64>,
+    /// The new median.
+    pub new_s: Option<f64>,
+    /// The relative change that the threshold and the noise allow.
+    pub noise: Option<f64>,
+    /// The outcome.
+    pub verdict: Verdict,
+}
+
+/// Two runs, case by case.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// By device, in the order of the old run.
+    pub changes: Vec<Change>,
+    /// Devices without a partner, and reasons to distrust the comparison.
+    pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// Compares two result files, or two folders of repeated runs.
+    pub fn read(old: &Path, new: &Path, options: &CompareOptions) -> Result<Self> {
+        let read = |path| read::fleet(&[path], &options.reading, Grouping::ByUnit);
+        let (old, new) = (read(old)?, read(new)?);
+        let mut olds = chosen(&old, options.old_device.as_deref(), "OLD")?;
+        let mut news = chosen(&new, options.new_device.as_deref(), "NEW")?;
+        let pairs = paired(&mut olds, &mut news);
+        require!(
+            !pairs.is_empty(),
+            "no two devices match; say which to pair with --old-device (of {}) and --new-device (of {})",
+            listed(&olds),
+            listed(&news)
+        );
+
+        let mut notes = [old.notes.clone(), new.notes.clone(), Fleet::caveats(&[&old, &new])].concat();
+        let mut changes = Vec::new();
+        for &(old, new) in &pairs {
+            if old.label != new.label {
+                notes.push(format!("{} is compared with {}", old.label, new.label));
+            }
+            changes.extend(changes_of(Some(old), Some(new), options.threshold));
+        }
+        changes.extend(olds.into_iter().flat_map(|old| changes_of(Some(old), None, 0.0)));
+        changes.extend(news.into_iter().flat_map(|new| changes_of(None, Some(new), 0.0)));
+        require!(
+            changes.iter().any(|change| change.noise.is_some() || !matches!(change.verdict, Verdict::Missing | Verdict::New)),
+            "the two runs share no measured case; run the same suite, with the same --dtype, for both"
+        );
+        Ok(Self { changes, notes })
+    }
+
+    /// Whether any case is slower or newly failing.
+    pub fn has_regression(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change.verdict, Verdict::Slower | Verdict::NewlyFailing))
+    }
+}
+
+fn listed(models: &[&Model]) -> String {
+    let names: Vec<_> = models.iter().take(20).map(|model| format!("{} ({})", model.device.id, model.device.name)).collect();
+    names.join(", ")
+}
+
+fn chosen<'a>(fleet: &'a Fleet, selector: Option<&str>, side: &str) -> Result<Vec<&'a Model>> {
+    let all: Vec<_> = fleet.models.iter().collect();
+    let Some(selector) = selector.map(str::to_lowercase) else { return Ok(all) };
+    let matching = |test: &dyn Fn(&Model) -> bool| all.iter().copied().filter(|model| test(model)).collect::<Vec<_>>();
+    let by_id = matching(&|model| model.device.id == selector);
+    let found = if by_id.is_empty() { matching(&|model| model.label.to_lowercase().contains(&selector)) } else { by_id };
+    match found.len() {
+        1 => Ok(found),
+        count => Err(Error::NoDevice(format!("'{selector}' matches {count} devices of {side}; choose from {}", listed(&all)))),
+    }
+}
+
+/// Takes out the pairs: the same card, then the only one of a model, then the only one of all.
+fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a Model, &'a Model)> {
+    fn same_model(a: &Model, b: &Model) -> bool {
+        (&a.device.name, a.device.backend(), &a.library) == (&b.device.name, b.device.backend(), &b.library)
+    }
+    let are_only = olds.len() == 1 && news.len() == 1;
+    let rules: [&dyn Fn(&Model, &Model) -> bool; 5] = [
+        &|a, b| a.label == b.label && a.units[0].label == b.units[0].label,
+        &|a, b| same_model(a, b) && a.device.pci.is_some() && a.device.pci == b.device.pci,
+        &|a, b| same_model(a, b) && a.device.id == b.device.id,
+        &same_model,
+        &|_, _| are_only,
+    ];
+    let mut pairs = Vec::new();
+    for rule in rules {
+        for old in olds.clone() {
+            let partners: Vec<_> = news.iter().copied().filter(|new| rule(old, new)).collect();
+            if let [new] = partners[..]
+                && olds.iter().filter(|other| rule(other, new)).count() == 1
+            {
+                pairs.push((old, new));
+                olds.retain(|other| !std::ptr::eq(*other, old));
+                news.retain(|other| !std::ptr::eq(*other, new));
+            }
+        }
+    }
+    pairs
+}
+
+fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<Change> {
+    let mut ids: Vec<_> = old.iter().chain(&new).map(|model| model.device.id.as_str()).collect();
+    ids.dedup();
+    let in_old = |key| old.and_then(|model| model.case(key));
+    let added = new.iter().flat_map(|model| &model.cases).filter(|case| in_old(&case.key).is_none());
+    let change = |case: &'_ Case| {
+        let [before, after] = [old, new].map(|model| model.and_then(|model| model.case(&case.key)));
+        let [old_s, new_s] = [before, after].map(|case| case.and_then(|case| case.row.median_s));
+        let [failed, fails] = [before, after].map(|case| case.is_some_and(|case| case.has_failed));
+        let both = before.zip(after).filter(|(before, after)| before.row.status == Status::Ok && after.row.status == Status::Ok);
+        let noise = both.map(|(before, after)| threshold.max(noise_of(before).hypot(noise_of(after))));
+        let verdict = match (both.zip(noise), failed, fails) {
+            (_, false, true) => Verdict::NewlyFailing,
+            (_, true, true) => Verdict::StillFailing,
+            (Some(((before, after), noise)), ..) if is_slower(&before.row, &after.row, noise, threshold) => Verdict::Slower,
+            (Some(((before, after), noise)), ..) if is_slower(&after.row, &before.row, noise, threshold) => Verdict::Faster,
+            (Some(_), ..) => Verdict::Same,
+            _ if old_s.is_some() => Verdict::Missing,
+            _ if new_s.is_some() => Verdict::New,
+            _ => return None,
+        };
+        let text = format!("{} {} {}", case.row.op, case.row.dtype, case_text(&case.row));
+        Some(Change { device: ids.join(" to "), case: text, old_s, new_s, noise, verdict })
+    };
+    old.iter().flat_map(|model| &model.cases).chain(added).filter_map(change).collect()
+}
+
+/// How far the median may be from that of another run. Repeated runs show it themselves.
+fn noise_of(case: &Case) -> f64 {
+    let row = &case.row;
+    let reach = row.ci_low_s.zip(row.ci_high_s).zip(row.median_s).map(|((low, high), middle)| (high - low) / 2.0 / middle);
+    reach.or(row.spread).unwrap_or(0.0) * if case.runs.len() > 2 { 1.0 } else { BETWEEN_RUNS }
+}
+
+/// Other programs only ever add time, and seldom to every sample. So a real change moves the
+/// fastest sample too.
+fn is_slower(old: &Row, new: &Row, noise: f64, threshold: f64) -> bool {
+    let ratio = |field: fn(&Row) -> Option<f64>| Some(field(new)? / field(old)?);
+    ratio(|row| row.median_s).is_some_and(|ratio| ratio > 1.0 + noise) && ratio(|row| row.min_s).is_none_or(|ratio| ratio > 1.0 + threshold)
+}

@@ -1,0 +1,156 @@
+//! The answer: devices ranked per workload, on the cases that they share.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{MOST_DETAILED, geometric_mean, per_second, tip, work};
+use crate::engine::DeviceKind;
+use crate::record::Row;
+use crate::report::chart::{Bar, Chart, bars};
+use crate::report::document::{Block, Section};
+use crate::report::fleet::{Case, Fleet, Model};
+use crate::report::text::counted;
+use crate::report::{Table, tables, units};
+
+/// The operations, in the order shown.
+const OPS: [&str; 5] = ["matmul", "newton-schulz", "scan", "add", "soak"];
+
+/// An op and a dtype, at one case.
+struct Workload<'a> {
+    /// The models that ran it, with their colours, the fastest first.
+    entries: Vec<(usize, &'a Model, &'a Row)>,
+}
+
+impl Workload<'_> {
+    fn title(&self) -> String {
+        let row = self.entries[0].2;
+        format!("{} {} {}", row.op, row.dtype, tables::case_text(row))
+    }
+
+    fn seconds(&self, colour: usize) -> Option<f64> {
+        self.entries.iter().find(|entry| entry.0 == colour)?.2.median_s
+    }
+}
+
+pub(super) fn section(fleet: &Fleet) -> Section {
+    let workloads = workloads(fleet);
+    let mut table = Table::new(&["workload", "device", "rate", "time", "of fastest", "of ceiling", "arithmetic", "flags"]).numeric(2..6);
+    for workload in &workloads {
+        for &(_, model, row) in &workload.entries {
+            let (amount, unit) = work(row);
+            let cells = [
+                Some(workload.title()),
+                Some(model.label.clone()),
+                per_second(row, amount).map(|(rate, _)| format!("{} {unit}", units::figure(rate))),
+                row.median_s.map(units::time),
+                workload.entries[0].2.median_s.zip(row.median_s).map(|(best, own)| units::percent(best / own)),
+                tables::ceiling_text(row),
+                row.arithmetic.clone(),
+                Some(tables::flags_text(row)),
+            ];
+            table.push(cells.map(Option::unwrap_or_default));
+        }
+    }
+    let (lead, overall) = overall(fleet, &workloads).unzip();
+    let mut blocks = vec![Block::Lead(lead.unwrap_or_else(|| alone(&workloads)))];
+    blocks.extend(caveats(fleet).into_iter().map(Block::Warning));
+    blocks.push(Block::Charts(overall.into_iter().chain(workloads.iter().map(chart)).collect()));
+    blocks.push(Block::Details("The ranking as a table".into(), table));
+    Section { title: "Ranking", guide: "Each workload is ranked at the largest case that the most devices ran. Longer is faster.", blocks }
+}
+
+fn workloads(fleet: &Fleet) -> Vec<Workload<'_>> {
+    // By workload and case: how many devices ran it, and how many yardsticks.
+    let mut candidates: BTreeMap<_, BTreeMap<&str, ([usize; 2], &Case)>> = BTreeMap::new();
+    for model in &fleet.models {
+        for case in model.measured() {
+            let Some(op) = OPS.iter().position(|&op| op == case.row.op) else { continue };
+            let cases = candidates.entry((op, case.row.dtype)).or_default();
+            cases.entry(&case.key).or_insert(([0; 2], case)).0[usize::from(model.library.is_some())] += 1;
+        }
+    }
+    let standing = |&([devices, yardsticks], case): &([usize; 2], &Case)| {
+        let row = &case.row;
+        let is_ordinary = ["kernel", "unfused"].iter().all(|name| !row.params.contains_key(*name));
+        (devices, is_ordinary, row.nominal_flops.unwrap_or(row.flops), yardsticks, Reverse(row.flops))
+    };
+    let workload = |cases: BTreeMap<_, _>| {
+        let (_, case) = cases.into_values().max_by_key(standing)?;
+        let entry = |colour: usize| {
+            let model = &fleet.models[colour];
+            Some((colour, model, &model.case(&case.key).filter(|own| !own.runs.is_empty())?.row))
+        };
+        let mut entries: Vec<_> = (0..fleet.models.len()).filter_map(entry).collect();
+        entries.sort_by(|a, b| a.2.median_s.unwrap_or(0.0).total_cmp(&b.2.median_s.unwrap_or(0.0)));
+        Some(Workload { entries })
+    };
+    candidates.into_values().filter_map(workload).collect()
+}
+
+fn chart(workload: &Workload) -> Chart {
+    let first = workload.entries[0].2;
+    let (amount, unit) = work(first);
+    let bar = |&(colour, model, row): &(usize, &Model, &Row)| {
+        let (value, range) = per_second(row, amount)?;
+        let emulated = if row.has_warning("emulated") { ", emulated" } else { "" };
+        Some(Bar { label: format!("{}{emulated}", model.label), value, range, colour, tip: tip(model, row) })
+    };
+    let entries: Vec<_> = workload.entries.iter().filter_map(bar).collect();
+    bars(&format!("{} {}", first.op, first.dtype), &format!("{unit} at {}", tables::case_text(first)), &entries)
+}
+
+/// The finding and its chart, if two devices or more share a workload. Yardsticks take no part.
+fn overall(fleet: &Fleet, workloads: &[Workload]) -> Option<(String, Chart)> {
+    let devices = |workload: &Workload| -> Vec<usize> {
+        workload.entries.iter().filter(|entry| entry.1.library.is_none()).map(|entry| entry.0).collect()
+    };
+    let ranked = workloads.iter().map(devices).max_by_key(Vec::len).filter(|ranked| ranked.len() > 1)?;
+    let shared: Vec<_> = workloads.iter().filter(|workload| ranked.iter().all(|&colour| workload.seconds(colour).is_some())).collect();
+    let time = |&colour: &usize| Some((colour, geometric_mean(shared.iter().filter_map(|workload| workload.seconds(colour)))?));
+    let mut times: Vec<_> = ranked.iter().filter_map(time).collect();
+    times.sort_by(|a, b| a.1.total_cmp(&b.1));
+
+    let [(first, best), (second, next), ..] = times[..] else { return None };
+    let [first, second] = [first, second].map(|colour| &fleet.models[colour].label);
+    let over = counted(shared.len(), "shared workload");
+    let lead = if next / best < 1.05 {
+        format!("{first} and {second} lead, within 5% of each other over {over}.")
+    } else {
+        format!("{first} is fastest: {}× the speed of {second} over {over}.", units::figure(next / best))
+    };
+    let bar = |&(colour, seconds): &(usize, f64)| {
+        let (label, share) = (fleet.models[colour].label.clone(), best / seconds);
+        Bar { tip: format!("{label}: {} of the fastest", units::percent(share)), label, value: 100.0 * share, range: None, colour }
+    };
+    let chart = bars("Overall", &format!("% of the fastest, geometric mean of {over}"), &times.iter().map(bar).collect::<Vec<_>>());
+    Some((lead, chart))
+}
+
+/// The finding when there is nothing to compare.
+fn alone(workloads: &[Workload]) -> String {
+    let Some(&(_, model, _)) = workloads.iter().flat_map(|workload| &workload.entries).min_by_key(|entry| entry.0) else {
+        return "No case was measured.".into();
+    };
+    let best = |op: &str| {
+        let rows = workloads.iter().flat_map(|workload| &workload.entries).filter(|entry| std::ptr::eq(entry.1, model) && entry.2.op == op);
+        let rates = rows.filter_map(|&(_, _, row)| Some((per_second(row, work(row).0)?.0, row)));
+        let (rate, row) = rates.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(format!("{} {} in {} {op}", units::figure(rate), work(row).1, row.dtype))
+    };
+    format!("{} reaches {}.", model.label, OPS.into_iter().filter_map(best).collect::<Vec<_>>().join(", "))
+}
+
+fn caveats(fleet: &Fleet) -> Vec<String> {
+    let any = |test: fn(&Model) -> bool| fleet.models.iter().any(test);
+    let failures: usize = fleet.models.iter().flat_map(|model| &model.units).map(|unit| unit.failures).sum();
+    let own = [
+        (failures > 0).then(|| format!("{} failed. See Problems.", counted(failures, "case"))),
+        any(|model| model.device.kind == DeviceKind::Software)
+            .then(|| "A device marked software is a GPU driver that runs on the CPU. Its speed says nothing about any GPU.".into()),
+        any(|model| !model.is_verified).then(|| "A file in torchure.py's format does not say whether its results were verified, or how they were timed.".into()),
+        (fleet.unfinished > 0).then(|| format!("{} did not finish.", counted(fleet.unfinished, "run"))),
+        (fleet.unreadable > 0).then(|| format!("{} could not be read.", counted(fleet.unreadable, "file"))),
+        (fleet.models.len() > MOST_DETAILED).then(|| format!("Only the first {MOST_DETAILED} models have charts of their own. Report on fewer files to see the others'.")),
+    ];
+    Fleet::caveats(&[fleet]).into_iter().chain(own.into_iter().flatten()).collect()
+}

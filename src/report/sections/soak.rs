@@ -1,0 +1,62 @@
+//! The course of each soak.
+
+use super::detailed;
+use crate::measure::statistics::median;
+use crate::record::{Interval, Soak};
+use crate::report::chart::{Axis, Guide, Plot, Point, Series};
+use crate::report::document::{Block, Section};
+use crate::report::fleet::Fleet;
+use crate::report::{tables, units};
+
+/// A longer soak is drawn as the medians of this many stretches.
+const MOST_POINTS: usize = 300;
+
+type Reading = fn(&Interval) -> Option<f64>;
+
+const READINGS: [(&str, &str, Reading); 4] = [
+    ("rate", "TFLOP/s", |interval| Some(interval.flops_per_s? / 1e12)),
+    ("temperature", "°C", |interval| interval.temperature_c),
+    ("clock", "MHz", |interval| interval.clock_mhz),
+    ("power", "W", |interval| interval.power_w),
+];
+
+pub(super) fn section(fleet: &Fleet) -> Section {
+    let (mut charts, mut tables) = (Vec::new(), Vec::new());
+    for (colour, model) in detailed(fleet) {
+        for (unit, row) in &model.soaks {
+            let Some(soak) = &row.soak else { continue };
+            let title = if model.units.len() > 1 { format!("{} on {}", model.label, model.units[*unit].label) } else { model.label.clone() };
+            for (index, (what, unit, reading)) in READINGS.into_iter().enumerate() {
+                let mut series = vec![Series { name: String::new(), colour, is_joined: true, points: points(soak, reading, unit) }];
+                series.extend((index == 0).then(|| wrong_results(soak)));
+                let guides = soak.throttled_at_s.map(|seconds| Guide::Moment(seconds, format!("throttled from {seconds:.0} s")));
+                let plot = Plot { x: Axis::linear("seconds"), y: Axis::linear(unit), series, guides: guides.into_iter().collect() };
+                charts.extend(plot.draw(&title, &format!("{what} under a sustained {} matmul", row.dtype)));
+            }
+            tables.push(Block::Table(title, tables::soaks(&[row])));
+        }
+    }
+    Section {
+        title: "Sustained load",
+        guide: "Every execution is verified. A device throttles when its rate stays under 95% of its early best.",
+        blocks: [Block::Charts(charts)].into_iter().chain(tables).collect(),
+    }
+}
+
+fn points(soak: &Soak, reading: Reading, unit: &str) -> Vec<Point> {
+    let point = |stretch: &[Interval]| {
+        let values: Vec<_> = stretch.iter().filter_map(reading).collect();
+        let at = (!values.is_empty()).then(|| [stretch[0].time_s, median(&values)])?;
+        Some(Point { at, range: None, tip: format!("{:.0} s: {} {unit}", at[0], units::figure(at[1])) })
+    };
+    soak.intervals.chunks(soak.intervals.len().div_ceil(MOST_POINTS).max(1)).filter_map(point).collect()
+}
+
+fn wrong_results(soak: &Soak) -> Series {
+    let point = |interval: &Interval| {
+        let tip = format!("{:.1} s: {}", interval.time_s, interval.wrong.as_ref()?);
+        Some(Point { at: [interval.time_s, 0.0], range: None, tip })
+    };
+    let points = soak.intervals.iter().filter_map(point).take(MOST_POINTS).collect();
+    Series { name: "wrong result".into(), colour: 5, is_joined: false, points }
+}

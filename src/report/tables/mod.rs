@@ -1,0 +1,44 @@
+//! The tables of one device's rows, for the terminal and for reports.
+
+pub(super) mod fusion;
+pub(super) mod muon;
+mod remarks;
+mod rows;
+mod scan_grid;
+
+pub(crate) use remarks::Remarks;
+pub(super) use rows::{case_text, ceiling_text, flags_text, rate_text, soaks, splits};
+
+use super::Table;
+use crate::record::{Row, Status};
+
+/// Each experiment in the layout that suits it, under a caption that may be empty.
+pub(crate) fn of_device(rows: &[&Row]) -> Vec<(String, Table)> {
+    let mut tables = Vec::new();
+    for experiment in distinct(rows.iter().map(|row| row.experiment.as_deref())) {
+        let own: Vec<_> = rows.iter().copied().filter(|row| row.experiment.as_deref() == experiment).collect();
+        match experiment {
+            Some("muon") => tables.extend(muon::tables(&own)),
+            Some("scan-grid") => tables.extend(scan_grid::tables(&own)),
+            Some("fusion") => tables.extend(fusion::tables(&own)),
+            _ => {
+                let listed = own.iter().copied().filter(|row| row.soak.is_none() || row.status != Status::Ok);
+                tables.push((experiment.unwrap_or_default().into(), rows::table(listed)));
+            }
+        }
+    }
+    tables.extend([("Each device's share".into(), splits(rows)), (String::new(), soaks(rows))]);
+    tables.retain(|(_, table)| !table.is_empty());
+    tables
+}
+
+/// The distinct values, in order. There are few.
+pub(super) fn distinct<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for value in values {
+        if !kept.contains(&value) {
+            kept.push(value);
+        }
+    }
+    kept
+}

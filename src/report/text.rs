@@ -1,0 +1,36 @@
+//! Keeps text from files and drivers from being anything but text.
+
+/// It must not move the cursor, break the line or turn the writing direction.
+pub(crate) fn inert(text: &str) -> String {
+    let is_active = |character: char| {
+        character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.replace(is_active, " ")
+}
+
+/// Text that Markdown shows as it is.
+pub(crate) fn escaped_markdown(text: &str) -> String {
+    let escape = |character: char| "\\|*_`[]<>&~#$".contains(character).then_some('\\').into_iter().chain([character]);
+    // A bare address would become a link.
+    inert(text).chars().flat_map(escape).collect::<String>().replace("://", "\\://").replace("www.", "www\\.")
+}
+
+/// Text between the tags of an SVG, or in an attribute.
+pub(super) fn escaped_xml(text: &str) -> String {
+    minijinja::HtmlEscape(&inert(text)).to_string()
+}
+
+/// At most `most` characters. A device's name differs at its end as often as at its start.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= most {
+        return text.into();
+    }
+    let tail = most * 2 / 5;
+    characters[..most - tail - 1].iter().chain(&['…']).chain(&characters[characters.len() - tail..]).collect()
+}
+
+/// Such as `1 file` and `3 files`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

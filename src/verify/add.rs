@@ -1,0 +1,39 @@
+//! Checks every element of a sum.
+
+use rayon::prelude::*;
+
+use super::{Verdict, relative, within};
+use crate::op::Add;
+use crate::tensor::{Array, DType};
+
+const RUN: usize = 4096;
+
+pub(super) fn check(add: &Add, inputs: &[Array], out: &Array) -> Verdict {
+    let elements = out.spec().elements();
+    let partial_dtype = if add.unfused { add.dtype } else { DType::F32 };
+    let check_run = |run: usize| {
+        let read = |array: &Array| {
+            let mut values = vec![0.0; RUN.min(elements - run * RUN)];
+            array.floats().from(run * RUN).widen_into(&mut values);
+            values
+        };
+        let terms: Vec<_> = inputs.iter().map(read).collect();
+        let (mut errors, mut magnitudes) = (0.0, 0.0);
+        for (at, found) in read(out).into_iter().enumerate() {
+            let partial = f64::from(terms[0][at]) + f64::from(terms[1][at]);
+            let expected = partial + terms.get(2).map_or(0.0, |third| f64::from(third[at]));
+            let error = f64::from(found) - expected;
+            let allowed =
+                add.dtype.rounding_error(found.into()) + partial_dtype.rounding_error(partial);
+            // A sum in f32 is rounded before it is narrowed.
+            if !found.is_finite() || !within(error, 1.001 * allowed) {
+                return Err(format!("element {} is {found:e}, not {expected:e}", run * RUN + at));
+            }
+            (errors, magnitudes) = (errors + error * error, magnitudes + expected * expected);
+        }
+        Ok((errors, magnitudes))
+    };
+    let runs = (0..elements.div_ceil(RUN)).into_par_iter().map(check_run);
+    let (errors, magnitudes) = runs.try_reduce(|| (0.0, 0.0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
+    Ok(relative(errors, magnitudes))
+}
