@@ -48,8 +48,8 @@ pub mod report;
 pub mod cli;
 
 pub use engine::{
-    Device, DeviceInfo, DeviceKind, Epilogue, Feature, KernelChoice, OpenOptions, Orthogonalised, Prepared,
-    Scanned, Tensor, devices, select, unreached,
+    Device, DeviceInfo, DeviceKind, Epilogue, Feature, KernelChoice, OpenOptions, Orthogonalised,
+    Prepared, Scanned, Tensor, devices, select, unreached,
 };
 pub use error::{Error, Result};
 pub use gpu::runtime::{Span, Timing};

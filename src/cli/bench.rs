@@ -115,15 +115,24 @@ impl Arguments {
             SuiteArguments::Full => ("full", Suite::full(), budget),
             SuiteArguments::Sweep { max_n } => ("sweep", Suite::sweep(max_n), budget),
             SuiteArguments::Linear => ("linear", Suite::linear(), budget),
-            SuiteArguments::Muon { rows, cols } => {
-                ("muon", Suite::muon(rows.zip(cols).map(Into::into)), budget.filter(|_| rows.is_none()))
+            SuiteArguments::Muon { rows, cols } => (
+                "muon",
+                Suite::muon(rows.zip(cols).map(Into::into)),
+                budget.filter(|_| rows.is_none()),
+            ),
+            SuiteArguments::ScanGrid { op, max_elements } => {
+                ("scan-grid", Suite::scan_grid(op, max_elements), budget)
             }
-            SuiteArguments::ScanGrid { op, max_elements } => ("scan-grid", Suite::scan_grid(op, max_elements), budget),
             SuiteArguments::Fusion => ("fusion", Suite::fusion(), budget),
             SuiteArguments::Roofline => ("roofline", Suite::roofline(), budget),
             SuiteArguments::Shapes(ref shapes) => {
-                let dtypes = if options.dtype.is_empty() { &[DType::F32][..] } else { &options.dtype };
-                (shapes.name(), Suite::of_cases(shapes.ops(dtypes)?.into_iter().map(Case::new).collect()), None)
+                let dtypes =
+                    if options.dtype.is_empty() { &[DType::F32][..] } else { &options.dtype };
+                (
+                    shapes.name(),
+                    Suite::of_cases(shapes.ops(dtypes)?.into_iter().map(Case::new).collect()),
+                    None,
+                )
             }
         };
         let suite = suite.with_dtypes(&options.dtype);
@@ -136,12 +145,19 @@ impl Arguments {
             );
         }
         let most = Bench::MOST_DEVICES;
-        require!(!options.split || devices.len() <= most, "--split takes at most {most} devices; name fewer");
+        require!(
+            !options.split || devices.len() <= most,
+            "--split takes at most {most} devices; name fewer"
+        );
         Ok(Job {
             name,
             suite,
             settings: options.measuring.settings(budget),
-            teams: if options.split { vec![devices] } else { devices.chunks(1).map(Vec::from).collect() },
+            teams: if options.split {
+                vec![devices]
+            } else {
+                devices.chunks(1).map(Vec::from).collect()
+            },
             anonymous: options.measuring.anonymous,
             sweep_file: None,
         })

@@ -44,7 +44,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
         reading: arguments.reading.options(false),
     };
     let comparison = Comparison::read(&arguments.old, &arguments.new, &options)?;
-    let mut table = Table::new(&["device", "case", "old", "new", "change", "noise", "verdict"]).numeric(2..6);
+    let mut table =
+        Table::new(&["device", "case", "old", "new", "change", "noise", "verdict"]).numeric(2..6);
     for change in &comparison.changes {
         let time = |seconds: Option<f64>| seconds.map(units::time).unwrap_or_default();
         table.push([
@@ -52,7 +53,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
             change.case.clone(),
             time(change.old_s),
             time(change.new_s),
-            change.old_s.zip(change.new_s).map(|(old, new)| format!("{:+.1}%", 100.0 * (new / old - 1.0))).unwrap_or_default(),
+            change
+                .old_s
+                .zip(change.new_s)
+                .map(|(old, new)| format!("{:+.1}%", 100.0 * (new / old - 1.0)))
+                .unwrap_or_default(),
             change.noise.map(units::percent).unwrap_or_default(),
             change.verdict.to_string(),
         ]);

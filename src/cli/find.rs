@@ -23,7 +23,9 @@ fn of(backends: &[&str]) -> Vec<DeviceInfo> {
 pub(super) fn selected(selector: &str) -> Result<Vec<DeviceInfo>> {
     let parts: Vec<_> = selector.split(',').map(|part| part.trim().to_lowercase()).collect();
     // Ids need only their own back ends.
-    let backend = |part: &String| BACKENDS.into_iter().find(|&backend| part.split(':').next() == Some(backend));
+    let backend = |part: &String| {
+        BACKENDS.into_iter().find(|&backend| part.split(':').next() == Some(backend))
+    };
     if let Some(mut backends) = parts.iter().map(backend).collect::<Option<Vec<_>>>() {
         backends.sort_unstable();
         backends.dedup();
@@ -44,7 +46,11 @@ pub(super) fn selected(selector: &str) -> Result<Vec<DeviceInfo>> {
 /// The device of a command that takes only one.
 pub(super) fn one(selector: &str) -> Result<DeviceInfo> {
     let mut found = selected(selector)?;
-    require!(found.len() == 1, "this command uses one device, and '{selector}' selects {}; name one", found.len());
+    require!(
+        found.len() == 1,
+        "this command uses one device, and '{selector}' selects {}; name one",
+        found.len()
+    );
     Ok(found.remove(0))
 }
 

@@ -34,7 +34,12 @@ use crate::{Error, Result};
 ///
 /// With no command it runs `bench quick` on every device.
 #[derive(Parser)]
-#[command(name = "tilemark", version, args_conflicts_with_subcommands = true, after_help = "Example: tilemark --device gpu --dtype f16")]
+#[command(
+    name = "tilemark",
+    version,
+    args_conflicts_with_subcommands = true,
+    after_help = "Example: tilemark --device gpu --dtype f16"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -59,7 +64,9 @@ enum Command {
     #[command(after_help = "Example: tilemark tune --device gpu --dtype f16")]
     Tune(tune::Arguments),
     /// Sweep matmul from skinny to square, with the flags and the CSV of torchure.py
-    #[command(after_help = "Example: tilemark sweep --dtype float16 --max-n 4096 --output-file f16.csv")]
+    #[command(
+        after_help = "Example: tilemark sweep --dtype float16 --max-n 4096 --output-file f16.csv"
+    )]
     Sweep(sweep::Arguments),
     /// Check every kernel on a device, and print what a bug report needs
     #[command(after_help = "Example: tilemark selftest --device gpu")]

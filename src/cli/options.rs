@@ -126,9 +126,14 @@ pub(super) fn size(text: &str) -> Result<usize, String> {
     size.ok_or_else(|| format!("use a whole number from 1 to {MAX_DIMENSION}"))
 }
 
-pub(super) fn number_within(text: &str, range: RangeInclusive<f64>, unit: &str) -> Result<f64, String> {
+pub(super) fn number_within(
+    text: &str,
+    range: RangeInclusive<f64>,
+    unit: &str,
+) -> Result<f64, String> {
     let number = text.trim().parse().ok().filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("use a number of {unit} from {} to {}", range.start(), range.end()))
+    number
+        .ok_or_else(|| format!("use a number of {unit} from {} to {}", range.start(), range.end()))
 }
 
 pub(super) fn seconds(text: &str) -> Result<f64, String> {

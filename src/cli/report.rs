@@ -51,7 +51,8 @@ impl Reading {
 }
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {
-    path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+    path.extension()
+        .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
@@ -70,12 +71,21 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     let mut links = None;
     if let Some(folder) = &arguments.svg {
         std::fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
-        report.charts().iter().try_for_each(|(name, svg)| AtomicFile::save(&folder.join(name), svg.as_bytes()))?;
-        let beside = output.and_then(Path::parent).and_then(|parent| folder.strip_prefix(parent).ok());
-        let link = beside.map_or_else(|| std::path::absolute(folder).unwrap_or(folder.clone()), Path::to_owned);
+        report
+            .charts()
+            .iter()
+            .try_for_each(|(name, svg)| AtomicFile::save(&folder.join(name), svg.as_bytes()))?;
+        let beside =
+            output.and_then(Path::parent).and_then(|parent| folder.strip_prefix(parent).ok());
+        let link = beside
+            .map_or_else(|| std::path::absolute(folder).unwrap_or(folder.clone()), Path::to_owned);
         links = Some(link.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
     }
-    let text = if format == Format::Html { report.to_html() } else { report.to_markdown(links.as_deref()) };
+    let text = if format == Format::Html {
+        report.to_html()
+    } else {
+        report.to_markdown(links.as_deref())
+    };
     match output {
         Some(path) => {
             AtomicFile::save(path, text.as_bytes())?;

@@ -69,13 +69,18 @@ impl Saving {
         });
         print::result(&show::record(&self.record, format))?;
         saved?;
-        print::note(format!("saved {}, with a .csv and the report {}", self.file().display(), page.display()));
+        print::note(format!(
+            "saved {}, with a .csv and the report {}",
+            self.file().display(),
+            page.display()
+        ));
         Ok(if self.record.any_failed() { Ending::CaseFailed } else { Ending::Done })
     }
 }
 
 fn arguments_without_paths() -> Vec<String> {
-    let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let mut arguments =
+        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let mut kept = Vec::new();
     while let Some(argument) = arguments.next() {
         match argument.split_once('=').map_or((&*argument, false), |(flag, _)| (flag, true)) {

@@ -30,7 +30,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     let (tool, host) = (&record.tool, &record.host);
     let mut lines = vec![
         format!("tilemark {} ({} build, shaders {})", tool.version, tool.build, tool.shaders),
-        format!("{} on {}, {} threads, {} GiB", host.os, host.arch, host.threads, host.memory_bytes >> 30),
+        format!(
+            "{} on {}, {} threads, {} GiB",
+            host.os,
+            host.arch,
+            host.threads,
+            host.memory_bytes >> 30
+        ),
     ];
     for device in &record.devices {
         let started = Instant::now();
@@ -49,7 +55,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
             ),
         ]);
         let faulty = rows.iter().filter(|row| row.status != Status::Ok);
-        lines.extend(faulty.map(|row| format!("- {} {}: {:.300}", row.status, row.title(), row.reason.as_deref().unwrap_or_default())));
+        lines.extend(faulty.map(|row| {
+            format!(
+                "- {} {}: {:.300}",
+                row.status,
+                row.title(),
+                row.reason.as_deref().unwrap_or_default()
+            )
+        }));
         record.results.extend(rows);
     }
     let text: String = lines.iter().map(|line| crate::report::inert(line) + "\n").collect();
@@ -66,7 +79,12 @@ fn check(device: &DeviceInfo) -> Vec<Row> {
     let mut worker = Worker::new(std::slice::from_ref(device), &Settings::default());
     let cases: Vec<Case> = match worker.insist(&Request::SelfTestCases, PATIENCE) {
         Ok(cases) => cases,
-        Err(fault) => return vec![Row::skipped(&device.id, "open", crate::DType::F32, Default::default()).ended(&fault.into())],
+        Err(fault) => {
+            return vec![
+                Row::skipped(&device.id, "open", crate::DType::F32, Default::default())
+                    .ended(&fault.into()),
+            ];
+        }
     };
     let bar = print::progress().with_prefix(device.id.clone());
     bar.set_length(cases.len() as u64);

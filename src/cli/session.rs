@@ -46,12 +46,16 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
     require_known_kernel(&job)?;
     if output.dry_run {
         let joints: Vec<_> = job.teams.iter().map(|team| DeviceInfo::joint(team)).collect();
-        let rows: Vec<_> = joints.iter().flat_map(|joint| schedule::preview(joint, &job.suite)).collect();
+        let rows: Vec<_> =
+            joints.iter().flat_map(|joint| schedule::preview(joint, &job.suite)).collect();
         return print::result(&show::preview(&rows, output.format)).map(|()| Ending::Done);
     }
     job.settings.trace = output.trace.is_some();
     // A path that cannot be written shows before anything is measured.
-    [&output.trace, &job.sweep_file].into_iter().flatten().try_for_each(|path| AtomicFile::create(path).map(drop))?;
+    [&output.trace, &job.sweep_file]
+        .into_iter()
+        .flatten()
+        .try_for_each(|path| AtomicFile::create(path).map(drop))?;
 
     let mut record = Record::begin(job.name, job.settings.seed, job.settings.sample_time);
     record.devices = job.devices();
@@ -67,7 +71,8 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
     let (mut trace, mut is_whole) = (Trace::default(), true);
     for team in job.teams.iter().take_while(|_| !interrupt::is_requested()) {
         let joint = DeviceInfo::joint(team);
-        let settings = Settings { ceilings: job.settings.ceilings && team.len() == 1, ..job.settings.clone() };
+        let settings =
+            Settings { ceilings: job.settings.ceilings && team.len() == 1, ..job.settings.clone() };
         let earlier: Vec<_> = saving.record.rows_of(&joint).cloned().collect();
         let mut session = Session {
             job: &job,
@@ -78,7 +83,8 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
             saving: &mut saving,
             trace: &mut trace,
         };
-        is_whole &= schedule::run(&joint, &job.suite, &settings, &earlier, &mut session).is_continue();
+        is_whole &=
+            schedule::run(&joint, &job.suite, &settings, &earlier, &mut session).is_continue();
     }
     saving.record.unfinished = !is_whole || interrupt::is_requested();
 
@@ -86,24 +92,33 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
     save_sweep(&job, &saving.record)?;
     output.trace.iter().try_for_each(|path| AtomicFile::save(path, trace.to_json().as_bytes()))?;
     if saving.record.unfinished {
-        print::note(format!("the run is unfinished; continue it with: tilemark --resume {}", saving.file().display()));
+        print::note(format!(
+            "the run is unfinished; continue it with: tilemark --resume {}",
+            saving.file().display()
+        ));
     }
     ending.map(|ending| if interrupt::is_requested() { Ending::Interrupted } else { ending })
 }
 
 fn save_sweep(job: &Job, record: &Record) -> Result<()> {
-    job.sweep_file.iter().try_for_each(|path| AtomicFile::save(path, record.to_sweep_csv().as_bytes()))
+    job.sweep_file
+        .iter()
+        .try_for_each(|path| AtomicFile::save(path, record.to_sweep_csv().as_bytes()))
 }
 
 /// Refuses a kernel that no device has for any case.
 fn require_known_kernel(job: &Job) -> Result<()> {
-    let Some(kernel) = job.settings.kernel.as_ref().filter(|&kernel| kernel != "default") else { return Ok(()) };
+    let Some(kernel) = job.settings.kernel.as_ref().filter(|&kernel| kernel != "default") else {
+        return Ok(());
+    };
     let mut known = std::collections::BTreeSet::from(["default".to_owned()]);
     for device in job.teams.iter().flatten() {
         let ops = job.suite.cases(device).into_iter().map(|case| case.op).collect();
         let mut worker = Worker::new(std::slice::from_ref(device), &job.settings);
         // A device that fails will say so in its rows.
-        let Ok(names) = worker.insist::<Vec<String>>(&Request::Kernels(ops), PATIENCE) else { return Ok(()) };
+        let Ok(names) = worker.insist::<Vec<String>>(&Request::Kernels(ops), PATIENCE) else {
+            return Ok(());
+        };
         known.extend(names);
     }
     require!(
@@ -115,10 +130,16 @@ fn require_known_kernel(job: &Job) -> Result<()> {
 }
 
 fn require_same_conditions(earlier: &Record, now: &Record) -> Result<()> {
-    let version = |record: &Record| (record.tool.shaders.clone(), record.tool.method, record.tool.build.clone());
-    require!(version(earlier) == version(now), "that run was begun by another build of tilemark; start a new one");
+    let version = |record: &Record| {
+        (record.tool.shaders.clone(), record.tool.method, record.tool.build.clone())
+    };
     require!(
-        earlier.devices == now.devices && (earlier.host.name.is_empty() || earlier.host.name == now.host.name),
+        version(earlier) == version(now),
+        "that run was begun by another build of tilemark; start a new one"
+    );
+    require!(
+        earlier.devices == now.devices
+            && (earlier.host.name.is_empty() || earlier.host.name == now.host.name),
         "that run was begun on another machine, or with other devices or drivers; start a new one"
     );
     Ok(())
@@ -140,8 +161,11 @@ impl Session<'_> {
         // The slowest that a host makes and checks data, and that anything computes.
         const BYTES_PER_SECOND: f64 = 2e7;
         const FLOPS_PER_SECOND: f64 = 2e9;
-        let Work::Case(case) = &task.work else { return PATIENCE + 20.0 * self.job.settings.sample_time };
-        let (flops, bytes) = case.op.recipe().map_or((0.0, 0), |recipe| (recipe.flops(), recipe.bytes()));
+        let Work::Case(case) = &task.work else {
+            return PATIENCE + 20.0 * self.job.settings.sample_time;
+        };
+        let (flops, bytes) =
+            case.op.recipe().map_or((0.0, 0), |recipe| (recipe.flops(), recipe.bytes()));
         let slowest = flops / FLOPS_PER_SECOND;
         let reference = if case.reference_bytes() > 0 { slowest } else { 0.0 };
         let running = 10.0 * predicted.unwrap_or(slowest) + 20.0 * self.job.settings.sample_time;
@@ -150,7 +174,12 @@ impl Session<'_> {
 
     fn keep(&mut self, row: &Row) {
         if self.job.sweep_file.is_some() && row.status != Status::Ok {
-            print::note(format!("{} {}: {}", row.status, row.title(), row.reason.as_deref().unwrap_or_default()));
+            print::note(format!(
+                "{} {}: {}",
+                row.status,
+                row.title(),
+                row.reason.as_deref().unwrap_or_default()
+            ));
         }
         self.saving.record.results.push(row.clone());
         self.saving.checkpoint();
@@ -162,7 +191,10 @@ impl Session<'_> {
 impl Runner for Session<'_> {
     fn perform(&mut self, task: &Task, seconds: Option<f64>) -> ControlFlow<(), Row> {
         if self.losses >= MOST_LOSSES {
-            print::note(format!("{} is given up after {MOST_LOSSES} failures in a row", self.bar.prefix()));
+            print::note(format!(
+                "{} is given up after {MOST_LOSSES} failures in a row",
+                self.bar.prefix()
+            ));
             return Break(());
         }
         let patience = self.timeout.unwrap_or_else(|| self.patience(task, seconds));
@@ -178,7 +210,9 @@ impl Runner for Session<'_> {
             match fault {
                 Fault::Interrupted => return Break(()),
                 // The kernel that crashed gets the failed row, and the case another try.
-                Fault::Lost { suspect: Some(suspect), .. } if !row.is_about_device() && row.text("kernel").is_none() => {
+                Fault::Lost { suspect: Some(suspect), .. }
+                    if !row.is_about_device() && row.text("kernel").is_none() =>
+                {
                     row.params.insert("kernel".into(), suspect.kernel.into());
                     self.keep(&row);
                 }

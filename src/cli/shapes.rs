@@ -13,13 +13,22 @@ const MOST_CASES: usize = 10_000;
 #[derive(Subcommand)]
 pub(super) enum Shapes {
     /// Products of an M×K and a K×N matrix
-    #[command(allow_negative_numbers = true, after_help = "Example: tilemark bench matmul --m 256,1024 --n 1024 --k 1024 --dtype f16")]
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "Example: tilemark bench matmul --m 256,1024 --n 1024 --k 1024 --dtype f16"
+    )]
     Matmul(MatmulShapes),
     /// Scans along each row of a matrix
-    #[command(allow_negative_numbers = true, after_help = "Example: tilemark bench scan --rows 128 --cols 65536 --op sum,max")]
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "Example: tilemark bench scan --rows 128 --cols 65536 --op sum,max"
+    )]
     Scan(ScanShapes),
     /// Muon's orthogonalisation
-    #[command(allow_negative_numbers = true, after_help = "Example: tilemark bench newton-schulz --rows 256 --cols 1024 --method gram")]
+    #[command(
+        allow_negative_numbers = true,
+        after_help = "Example: tilemark bench newton-schulz --rows 256 --cols 1024 --method gram"
+    )]
     NewtonSchulz(IterationShapes),
 }
 
@@ -159,7 +168,12 @@ impl Shapes {
                 }
             }
         }
-        require!(ops.len() <= 3 * MOST_CASES, "the lists make {} cases, more than the limit of {}; shorten them", ops.len(), 3 * MOST_CASES);
+        require!(
+            ops.len() <= 3 * MOST_CASES,
+            "the lists make {} cases, more than the limit of {}; shorten them",
+            ops.len(),
+            3 * MOST_CASES
+        );
         ops.iter().try_for_each(|op| op.recipe().map(drop))?;
         Ok(ops)
     }

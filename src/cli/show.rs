@@ -39,7 +39,10 @@ pub(super) fn record(record: &Record, format: Format) -> String {
         }
         let mut remarks = tables::Remarks::default();
         rows.iter().for_each(|row| remarks.add(row));
-        let lines = remarks.list().into_iter().map(|remark| format!("{} {}: {}", remark.kind, remark.cases, remark.text));
+        let lines = remarks
+            .list()
+            .into_iter()
+            .map(|remark| format!("{} {}: {}", remark.kind, remark.cases, remark.text));
         let remarks: String = lines.map(|line| format!("- {}\n", text(&line))).collect();
         blocks.extend((!remarks.is_empty()).then_some(remarks));
     }
@@ -48,7 +51,9 @@ pub(super) fn record(record: &Record, format: Format) -> String {
 
 /// The cases of a run that is not made.
 pub(super) fn preview(rows: &[Row], format: Format) -> String {
-    let mut listed = Table::new(&["device", "experiment", "op", "dtype", "case", "GFLOP", "memory", "note"]).numeric(5..7);
+    let mut listed =
+        Table::new(&["device", "experiment", "op", "dtype", "case", "GFLOP", "memory", "note"])
+            .numeric(5..7);
     for row in rows {
         let bytes = row.memory_bytes.unwrap_or(0);
         listed.push([
@@ -58,7 +63,11 @@ pub(super) fn preview(rows: &[Row], format: Format) -> String {
             row.dtype.to_string(),
             row.params_text(),
             units::figure(row.flops as f64 / 1e9),
-            if matches!(format, Format::Csv | Format::Json) { bytes.to_string() } else { units::bytes(bytes) },
+            if matches!(format, Format::Csv | Format::Json) {
+                bytes.to_string()
+            } else {
+                units::bytes(bytes)
+            },
             row.reason.clone().unwrap_or_default(),
         ]);
     }

@@ -66,29 +66,55 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
         let finished = saving.record.results.len();
         let mut started = Row::skipped(&device.id, "soak", dtype, Default::default());
         let (mut intervals, mut saved) = (Vec::new(), Instant::now());
-        let outcome = worker.call::<()>(&Request::Soak(plan.clone()), PATIENCE, &mut |progress| match progress {
-            Progress::Started(row) => started = *row,
-            Progress::Interval(interval) => {
-                bar.set_position(interval.time_s as u64);
-                bar.set_message(interval.flops_per_s.map(units::flop_rate).unwrap_or_default());
-                if let Some(fault) = &interval.wrong {
-                    print::note(format!("wrong result at {:.1} s: {fault}", interval.time_s));
-                }
-                let is_due = interval.wrong.is_some() || saved.elapsed() > SAVE_EVERY;
-                intervals.push(interval);
-                if is_due {
-                    saving.record.results.splice(finished.., [summary(&started, intervals.clone())]);
-                    saving.checkpoint();
-                    saved = Instant::now();
-                }
-            }
-        });
+        let outcome =
+            worker.call::<()>(
+                &Request::Soak(plan.clone()),
+                PATIENCE,
+                &mut |progress| match progress {
+                    Progress::Started(row) => started = *row,
+                    Progress::Interval(interval) => {
+                        bar.set_position(interval.time_s as u64);
+                        bar.set_message(
+                            interval.flops_per_s.map(units::flop_rate).unwrap_or_default(),
+                        );
+                        if let Some(fault) = &interval.wrong {
+                            print::note(format!(
+                                "wrong result at {:.1} s: {fault}",
+                                interval.time_s
+                            ));
+                        }
+                        let is_due = interval.wrong.is_some() || saved.elapsed() > SAVE_EVERY;
+                        intervals.push(interval);
+                        if is_due {
+                            saving
+                                .record
+                                .results
+                                .splice(finished.., [summary(&started, intervals.clone())]);
+                            saving.checkpoint();
+                            saved = Instant::now();
+                        }
+                    }
+                },
+            );
         let reached = intervals.last().map(|interval| interval.time_s);
         let mut row = summary(&started, intervals);
         if let Err(fault @ (Fault::Refused(_) | Fault::Lost { .. })) = &outcome {
-            let earlier = row.reason.filter(|_| row.status == Status::Failed).map(|reason| reason + "; then ");
-            let reason = format!("{}after {:.1} s, {fault}", earlier.unwrap_or_default(), reached.unwrap_or(0.0));
-            row = Row { status: Status::Failed, reason: Some(reason), median_s: None, min_s: None, ..row };
+            let earlier = row
+                .reason
+                .filter(|_| row.status == Status::Failed)
+                .map(|reason| reason + "; then ");
+            let reason = format!(
+                "{}after {:.1} s, {fault}",
+                earlier.unwrap_or_default(),
+                reached.unwrap_or(0.0)
+            );
+            row = Row {
+                status: Status::Failed,
+                reason: Some(reason),
+                median_s: None,
+                min_s: None,
+                ..row
+            };
         }
         worker.mark(&mut row);
         saving.record.results.splice(finished.., [row]);
@@ -100,5 +126,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     drop(bar);
     saving.record.unfinished = interrupt::is_requested();
     let ending = saving.finish(arguments.format)?;
-    Ok(if ending == Ending::Done && interrupt::is_requested() { Ending::Interrupted } else { ending })
+    Ok(if ending == Ending::Done && interrupt::is_requested() {
+        Ending::Interrupted
+    } else {
+        ending
+    })
 }

@@ -50,7 +50,10 @@ impl Arguments {
         let wanted = self.num_devices.unwrap_or(if is_all { 1 } else { devices.len() });
         devices.truncate(wanted.min(Bench::MOST_DEVICES));
         if devices.len() < wanted {
-            print::note(format!("{wanted} devices were asked for, and {} can be used", devices.len()));
+            print::note(format!(
+                "{wanted} devices were asked for, and {} can be used",
+                devices.len()
+            ));
         }
         Ok(Job {
             name: "sweep",

@@ -10,15 +10,23 @@ use super::{DeviceInfo, DeviceKind};
 use crate::{Error, Result};
 
 /// Slurm's own come first: they count all of a node's cards, even where a cgroup hides some.
-const VARIABLES: [&str; 4] = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+const VARIABLES: [&str; 4] =
+    ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 
 /// The task's cards among `gpus`, or none if it was given none. `root` is `/` except in tests.
-pub(super) fn given<'a>(gpus: &[&'a DeviceInfo], root: &Path, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<&'a DeviceInfo>> {
+pub(super) fn given<'a>(
+    gpus: &[&'a DeviceInfo],
+    root: &Path,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<&'a DeviceInfo>> {
     let is_set = |value: &String| !["", "NoDevFiles", "-1"].contains(&value.trim());
-    let Some((name, value)) = VARIABLES.iter().find_map(|name| Some((name, variable(name).filter(is_set)?))) else {
+    let Some((name, value)) =
+        VARIABLES.iter().find_map(|name| Some((name, variable(name).filter(is_set)?)))
+    else {
         return Ok(vec![]);
     };
-    let mut listed: Vec<_> = gpus.iter().copied().filter(|gpu| gpu.kind == DeviceKind::Discrete).collect();
+    let mut listed: Vec<_> =
+        gpus.iter().copied().filter(|gpu| gpu.kind == DeviceKind::Discrete).collect();
     if listed.is_empty() {
         listed = gpus.into();
     }
@@ -30,14 +38,19 @@ pub(super) fn given<'a>(gpus: &[&'a DeviceInfo], root: &Path, variable: impl Fn(
 
     // Number n is the maker's nth card in the order of PCI addresses.
     let is_own = |maker| listed.iter().any(|gpu| gpu.model_id[0] == maker);
-    let mut addresses: Vec<_> = cards(root).into_iter().filter(|card| is_own(card.model_id[0])).map(|card| card.address).collect();
+    let mut addresses: Vec<_> = cards(root)
+        .into_iter()
+        .filter(|card| is_own(card.model_id[0]))
+        .map(|card| card.address)
+        .collect();
     if addresses.is_empty() {
         addresses = listed.iter().filter_map(|gpu| gpu.pci.clone()).collect();
         addresses.sort();
     }
     let find = |number: &&str| {
         let address = number.parse().ok().and_then(|index: usize| addresses.get(index));
-        let found = address.and_then(|address| listed.iter().find(|gpu| gpu.is_at(address) == Some(true)));
+        let found =
+            address.and_then(|address| listed.iter().find(|gpu| gpu.is_at(address) == Some(true)));
         found.copied().ok_or_else(|| Error::NoDevice(format!(
             "{name} gives this task GPU {number}, which is none of the {} that the drivers list; run `tilemark devices` in the task, and name one with --device",
             listed.len()
@@ -58,7 +71,8 @@ mod tests {
         for address in BUSES {
             let folder = root.path().join("sys/bus/pci/devices").join(address);
             std::fs::create_dir_all(&folder).unwrap();
-            for (file, text) in [("class", "0x030200"), ("vendor", "0x10de"), ("device", "0x2330")] {
+            for (file, text) in [("class", "0x030200"), ("vendor", "0x10de"), ("device", "0x2330")]
+            {
                 std::fs::write(folder.join(file), text).unwrap();
             }
         }
@@ -69,7 +83,8 @@ mod tests {
             ..DeviceInfo::cpu()
         };
         let listed: Vec<_> = visible.iter().map(card).collect();
-        let variable = |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned());
+        let variable =
+            |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned());
         let given = given(&listed.iter().collect::<Vec<_>>(), root.path(), variable)?;
         Ok(given.into_iter().filter_map(|gpu| gpu.pci.clone()).collect())
     }
@@ -78,7 +93,10 @@ mod tests {
     fn where_vulkan_lists_every_card_each_task_still_gets_its_own() {
         for (number, bus) in BUSES.into_iter().enumerate() {
             for name in VARIABLES {
-                assert_eq!(addresses(&[2, 0, 3, 1], &[(name, &number.to_string())]).unwrap(), [bus]);
+                assert_eq!(
+                    addresses(&[2, 0, 3, 1], &[(name, &number.to_string())]).unwrap(),
+                    [bus]
+                );
             }
         }
     }
@@ -87,7 +105,8 @@ mod tests {
     fn cards_that_are_hidden_do_not_shift_the_numbers() {
         let renumbered = [("SLURM_JOB_GPUS", "3"), ("ROCR_VISIBLE_DEVICES", "0")];
         assert_eq!(addresses(&[3], &renumbered).unwrap(), [BUSES[3]]);
-        let one_step_of_two = [("SLURM_JOB_GPUS", "2,3"), ("SLURM_STEP_GPUS", "2"), ("CUDA_VISIBLE_DEVICES", "0")];
+        let one_step_of_two =
+            [("SLURM_JOB_GPUS", "2,3"), ("SLURM_STEP_GPUS", "2"), ("CUDA_VISIBLE_DEVICES", "0")];
         assert_eq!(addresses(&[3, 2], &one_step_of_two).unwrap(), [BUSES[2]]);
     }
 
@@ -96,7 +115,11 @@ mod tests {
         assert!(addresses(&[0, 1], &[("CUDA_VISIBLE_DEVICES", "NoDevFiles")]).unwrap().is_empty());
         for (visible, value) in [(&[0, 1][..], "3"), (&[0, 1], "GPU-5f2e"), (&[], "0")] {
             let error = addresses(visible, &[("CUDA_VISIBLE_DEVICES", value)]).unwrap_err();
-            assert!(error.to_string().contains(&format!("CUDA_VISIBLE_DEVICES gives this task GPU {value}")));
+            assert!(
+                error
+                    .to_string()
+                    .contains(&format!("CUDA_VISIBLE_DEVICES gives this task GPU {value}"))
+            );
         }
     }
 }

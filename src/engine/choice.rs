@@ -50,7 +50,9 @@ impl Kernels {
     pub fn matrix_dtype(&self, index: usize, step: &Step) -> Option<DType> {
         let Self::Gpu(choices) = self else { return None };
         match (step, choices[index].variant) {
-            (Step::Probe { probe: Probe { kind: ProbeKind::Matrix { dtype, .. }, .. }, .. }, _) => Some(*dtype),
+            (Step::Probe { probe: Probe { kind: ProbeKind::Matrix { dtype, .. }, .. }, .. }, _) => {
+                Some(*dtype)
+            }
             (_, Variant::Matmul(variant)) => variant.unit().map(|unit| unit.dtype),
             _ => None,
         }
@@ -129,7 +131,8 @@ impl Device {
         let position = |name: &String| names.iter().position(|known| known == name);
         match choice {
             KernelChoice::Named(name)
-                if name == "default" || matches!(step, Step::Normalize(_) | Step::Elementwise(_)) =>
+                if name == "default"
+                    || matches!(step, Step::Normalize(_) | Step::Elementwise(_)) =>
             {
                 Ok((vec![0], 1))
             }

@@ -82,7 +82,10 @@ impl DeviceInfo {
     pub(crate) fn matrix_units(&self) -> impl Iterator<Item = MatrixUnit> {
         self.features.iter().filter_map(|feature| {
             let (side, rest) = feature.strip_prefix("matrix ")?.split_once('x')?;
-            Some(MatrixUnit { side: side.parse().ok()?, dtype: rest.split_once(' ')?.1.parse().ok()? })
+            Some(MatrixUnit {
+                side: side.parse().ok()?,
+                dtype: rest.split_once(' ')?.1.parse().ok()?,
+            })
         })
     }
 
@@ -99,7 +102,11 @@ impl DeviceInfo {
             id: joined(|member| &member.id, "+").unwrap_or_default(),
             name: joined(|member| &member.name, " + ")
                 .unwrap_or_else(|| format!("{} × {}", members.len(), first.name)),
-            kind: if is_software { DeviceKind::Software } else { kinds.min().unwrap_or(first.kind) },
+            kind: if is_software {
+                DeviceKind::Software
+            } else {
+                kinds.min().unwrap_or(first.kind)
+            },
             pci: None,
             model_id: [0; 2],
             driver: joined(|member| &member.driver, " + ").unwrap_or_else(|| first.driver.clone()),
@@ -136,7 +143,11 @@ pub fn devices() -> Vec<DeviceInfo> {
 
 /// The devices of one back end. No other's driver is loaded.
 pub(crate) fn devices_of(backend: &str) -> Vec<DeviceInfo> {
-    if backend == "cpu" { vec![DeviceInfo::cpu()] } else { gpus(backend).map(|(info, _)| info).collect() }
+    if backend == "cpu" {
+        vec![DeviceInfo::cpu()]
+    } else {
+        gpus(backend).map(|(info, _)| info).collect()
+    }
 }
 
 pub(super) fn gpus(backend: &str) -> impl Iterator<Item = (DeviceInfo, &'static Adapter)> {

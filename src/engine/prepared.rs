@@ -65,8 +65,15 @@ impl Device {
     }
 
     /// As [`Device::prepare`], for inputs that are known to fit.
-    pub(crate) fn prepare_recipe(&self, recipe: Recipe, inputs: &[&Tensor], kernel: &KernelChoice) -> Result<Prepared> {
-        self.require_room(recipe.bytes() - inputs.iter().map(|input| input.spec().bytes()).sum::<u64>())?;
+    pub(crate) fn prepare_recipe(
+        &self,
+        recipe: Recipe,
+        inputs: &[&Tensor],
+        kernel: &KernelChoice,
+    ) -> Result<Prepared> {
+        self.require_room(
+            recipe.bytes() - inputs.iter().map(|input| input.spec().bytes()).sum::<u64>(),
+        )?;
         let kernels = self.choose(&recipe, kernel)?;
         self.bind(recipe, inputs, kernels)
     }
@@ -105,7 +112,10 @@ impl Device {
         let buffers =
             tensors.iter().filter_map(|tensor| Some(tensor.on_gpu()?.1.clone())).collect();
         let risk = kernels.riskiest(&recipe);
-        (gpu.before_compiling)(self.info(), risk.as_ref().map(|(name, feature)| (&**name, *feature)));
+        (gpu.before_compiling)(
+            self.info(),
+            risk.as_ref().map(|(name, feature)| (&**name, *feature)),
+        );
         let executable = Some(Executable::new(&gpu.runtime, &program, buffers).map_err(for_all)?);
         Ok(Prepared { device: self.clone(), recipe, tensors, kernels, executable })
     }
@@ -186,10 +196,7 @@ impl Prepared {
     /// The names of the kernels, joined by `+` if the steps use several.
     pub fn kernel(&self) -> String {
         let names = self.kernels.names().into_iter().zip(self.recipe.steps());
-        joined(
-            names.filter(|(_, step)| !self.is_auxiliary(step)).map(|(name, _)| name),
-            "+",
-        )
+        joined(names.filter(|(_, step)| !self.is_auxiliary(step)).map(|(name, _)| name), "+")
     }
 
     /// What did the work in the last run, such as `vector f32`.

@@ -46,7 +46,11 @@ pub(super) struct Tuning {
 
 impl Tuning {
     /// Reads a device's file. One that cannot be used is emptied, with a note.
-    pub fn load(info: &DeviceInfo, without: &[Feature], folder: Option<&Path>) -> (Self, Option<String>) {
+    pub fn load(
+        info: &DeviceInfo,
+        without: &[Feature],
+        folder: Option<&Path>,
+    ) -> (Self, Option<String>) {
         let stamp = Stamp {
             schema: SCHEMA,
             device: info.name.clone(),

@@ -91,7 +91,9 @@ impl Bench {
         let blank = task.row(&DeviceInfo::joint(&members));
         let mut row = blank.clone();
         match self.fill(devices, task, &mut row) {
-            Ok(spans) => Measured { row: Row { status: Status::Ok, ..row }, spans, device_failed: false },
+            Ok(spans) => {
+                Measured { row: Row { status: Status::Ok, ..row }, spans, device_failed: false }
+            }
             // Nothing that was measured survives.
             Err(error) => Measured {
                 row: Row { kernel: row.kernel, ..blank.ended(&error) },
@@ -119,7 +121,13 @@ impl Bench {
         }
     }
 
-    fn fill_case(&mut self, device: &Device, case: &Case, task: &Task, row: &mut Row) -> Result<Vec<Vec<Span>>> {
+    fn fill_case(
+        &mut self,
+        device: &Device,
+        case: &Case,
+        task: &Task,
+        row: &mut Row,
+    ) -> Result<Vec<Vec<Span>>> {
         let inputs = case.inputs(device, self.settings.seed)?;
         self.tune_for(device, case)?;
         let overflowing = 2 * host::cache_bytes(device.info());
@@ -141,7 +149,12 @@ impl Bench {
             _ => prepared.kernel(),
         });
 
-        let observed = observe(&mut prepared, device.info().kind, task.runs, task.sample_share * self.settings.sample_time)?;
+        let observed = observe(
+            &mut prepared,
+            device.info().kind,
+            task.runs,
+            task.sample_share * self.settings.sample_time,
+        )?;
         row.error = Some(self.check_copies(&case.op, &inputs, &prepared, copies)?);
         row.arithmetic = Some(prepared.arithmetic()?);
         row.copies = Some(copies);
@@ -169,7 +182,13 @@ impl Bench {
     }
 
     /// The copies have equal inputs, so one that has the first's bits needs no check of its own.
-    fn check_copies(&mut self, op: &Op, inputs: &[Array], prepared: &Prepared, copies: usize) -> Result<f64> {
+    fn check_copies(
+        &mut self,
+        op: &Op,
+        inputs: &[Array],
+        prepared: &Prepared,
+        copies: usize,
+    ) -> Result<f64> {
         let outputs = prepared.download()?;
         let first = &outputs[..outputs.len() / copies];
         let mut error = self.verifier.check(op, inputs, first)?;

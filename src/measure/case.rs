@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Result;
 use crate::engine::{Device, DeviceInfo, DeviceKind, KernelChoice, Prepared};
 use crate::gpu::kernel::Layout;
 use crate::op::{Coefficients, NewtonSchulzOptions, Op, ProbeKind, Recipe};
 use crate::record::{Params, Row};
 use crate::tensor::{Array, Spec, memory};
 use crate::verify::{Verifier, inputs};
-use crate::Result;
 
 /// An operation, and which kernels run it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,15 +48,25 @@ impl Case {
 
     /// Uploads the inputs and gets the case ready.
     pub fn prepare(&self, device: &Device, inputs: &[Array]) -> Result<Prepared> {
-        let tensors = inputs.iter().map(|array| device.upload(array)).collect::<Result<Vec<_>>>()?;
+        let tensors =
+            inputs.iter().map(|array| device.upload(array)).collect::<Result<Vec<_>>>()?;
         device.prepare(&self.op, &tensors.iter().collect::<Vec<_>>(), &self.kernel)
     }
 
     /// The case `copies` times in a row, each time on its own copy of the case's inputs.
-    pub(super) fn prepare_copies(&self, device: &Device, inputs: &[Array], copies: usize) -> Result<Prepared> {
+    pub(super) fn prepare_copies(
+        &self,
+        device: &Device,
+        inputs: &[Array],
+        copies: usize,
+    ) -> Result<Prepared> {
         let uploads = (0..copies).flat_map(|_| inputs).map(|array| device.upload(array));
         let tensors = uploads.collect::<Result<Vec<_>>>()?;
-        device.prepare_recipe(self.op.recipe()?.repeated(copies), &tensors.iter().collect::<Vec<_>>(), &self.kernel)
+        device.prepare_recipe(
+            self.op.recipe()?.repeated(copies),
+            &tensors.iter().collect::<Vec<_>>(),
+            &self.kernel,
+        )
     }
 
     /// Seeded inputs, unless the host could not also hold everything else that the case needs.

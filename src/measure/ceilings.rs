@@ -142,7 +142,12 @@ mod tests {
     fn a_row_gets_its_share_of_the_ceiling_that_binds_it() {
         let (f32, f16) = (DType::F32, DType::F16);
         let mut ceilings = Ceilings::default();
-        for (of, dtype, flops, bytes) in [("vector", f32, 100, 1), ("matrix", f16, 1000, 1), ("read", f32, 0, 10), ("copy", f32, 0, 8)] {
+        for (of, dtype, flops, bytes) in [
+            ("vector", f32, 100, 1),
+            ("matrix", f16, 1000, 1),
+            ("read", f32, 0, 10),
+            ("copy", f32, 0, 8),
+        ] {
             ceilings.include(&row("ceiling", of, dtype, flops, bytes));
         }
         let matmul = |flops, bytes| row("matmul", "", f16, flops, bytes);
@@ -152,7 +157,9 @@ mod tests {
         assert_eq!(ceilings.share(&matmul(20, 9), Some(f32)), None);
         assert_eq!(ceilings.share(&row("scan", "", f32, 1, 6), None), Some(("copy", 0.75)));
 
-        let least = |cached| ceilings.least_seconds(&Row { cache_resident: Some(cached), ..matmul(20, 25) }, None);
+        let least = |cached| {
+            ceilings.least_seconds(&Row { cache_resident: Some(cached), ..matmul(20, 25) }, None)
+        };
         assert_eq!((least(true), least(false)), (Some(0.2), Some(2.0)));
     }
 }

@@ -6,7 +6,9 @@ use super::Case;
 use super::suite::{Entry, MATMUL_LADDER, Rule};
 use super::task::Runs;
 use crate::engine::{DeviceInfo, DeviceKind};
-use crate::op::{Add, Matmul, Method, NewtonSchulz, NewtonSchulzOptions, Op, ProductShape, Scan, ScanOp};
+use crate::op::{
+    Add, Matmul, Method, NewtonSchulz, NewtonSchulzOptions, Op, ProductShape, Scan, ScanOp,
+};
 use crate::tensor::DType;
 
 /// The rows and the columns of the published scan grid, its two odd sizes included.
@@ -78,7 +80,8 @@ fn muon_cases(dtype: DType, [rows, cols]: [usize; 2]) -> Vec<Case> {
         for &method in Method::ALL.iter().filter(|&&method| method != Method::Auto) {
             let options = NewtonSchulzOptions { steps, method, ..Default::default() };
             let alone = NewtonSchulz { options, ..NewtonSchulz::new(rows, cols, dtype) };
-            let chained = [1, 2, 3].map(|chains| NewtonSchulz { count: MUON_COUNT, chains, ..alone.clone() });
+            let chained =
+                [1, 2, 3].map(|chains| NewtonSchulz { count: MUON_COUNT, chains, ..alone.clone() });
             let batched = NewtonSchulz { batch: vec![MUON_COUNT], ..alone.clone() };
             let all = [alone].into_iter().chain(chained).chain([batched]);
             cases.extend(all.map(Op::NewtonSchulz).map(Case::new));
@@ -87,7 +90,12 @@ fn muon_cases(dtype: DType, [rows, cols]: [usize; 2]) -> Vec<Case> {
     cases
 }
 
-pub(super) fn scan_grid(dtype: DType, op: ScanOp, most: Option<usize>, device: &DeviceInfo) -> Vec<Entry> {
+pub(super) fn scan_grid(
+    dtype: DType,
+    op: ScanOp,
+    most: Option<usize>,
+    device: &DeviceInfo,
+) -> Vec<Entry> {
     let most = most.unwrap_or(if device.kind.is_hardware_gpu() { 1 << 30 } else { 1 << 24 });
     let mut entries = Vec::new();
     for (rows, cols) in SCAN_GRID.into_iter().flat_map(|rows| SCAN_GRID.map(|cols| (rows, cols))) {
@@ -108,7 +116,9 @@ pub(super) fn scan_grid(dtype: DType, op: ScanOp, most: Option<usize>, device: &
 pub(super) fn fusion(dtype: DType) -> Vec<Entry> {
     let forms = [(false, false), (true, true), (true, false)];
     let sums = SUM_SIDES.into_iter().flat_map(|side| {
-        forms.map(|(both, unfused)| Op::Add(Add { unfused, ..Add::new(&[side, side], 2 + usize::from(both), dtype) }))
+        forms.map(|(both, unfused)| {
+            Op::Add(Add { unfused, ..Add::new(&[side, side], 2 + usize::from(both), dtype) })
+        })
     });
     let products = MATMUL_LADDER[..5].iter().flat_map(|&side| {
         let plain = Matmul::new(ProductShape::new(side, side, side, dtype));
@@ -121,7 +131,10 @@ pub(super) fn roofline(dtype: DType) -> Vec<Entry> {
     let entry = |[count, side]: [usize; 2]| {
         let counts = successors(Some(count), |&count| (count > 3).then_some(count / 2));
         let square = ProductShape::new(side, side, side, dtype);
-        shrinking(TEN_RUNS, counts.map(|count| product(ProductShape { batch: vec![count], ..square.clone() })))
+        shrinking(
+            TEN_RUNS,
+            counts.map(|count| product(ProductShape { batch: vec![count], ..square.clone() })),
+        )
     };
     ROOFLINE.map(entry).into()
 }

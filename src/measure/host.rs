@@ -23,7 +23,9 @@ pub(super) fn cache_bytes(device: &DeviceInfo) -> u64 {
     if device.kind.is_hardware_gpu() {
         return ASSUMED_CACHE_BYTES << u32::from(device.is_compute_only());
     }
-    OF_CPU.get_or_init(|| last_caches("/sys/devices/system/cpu".as_ref())).unwrap_or(ASSUMED_CACHE_BYTES)
+    OF_CPU
+        .get_or_init(|| last_caches("/sys/devices/system/cpu".as_ref()))
+        .unwrap_or(ASSUMED_CACHE_BYTES)
 }
 
 /// The sum of the last-level caches, each once.
@@ -55,7 +57,10 @@ impl Watch {
     pub fn warnings(mut self, kind: DeviceKind) -> Vec<Warning> {
         let quiet = if kind.is_hardware_gpu() { QUIET_FOR_GPU } else { QUIET_FOR_CPU };
         let busy = self.others_share().filter(|&share| share > quiet).map(|share| {
-            let text = format!("other programs took {:.0}% of the CPU; close them and repeat the run", 100.0 * share);
+            let text = format!(
+                "other programs took {:.0}% of the CPU; close them and repeat the run",
+                100.0 * share
+            );
             Warning::new("busy-host", text)
         });
         busy.into_iter().chain(battery()).collect()
@@ -67,7 +72,10 @@ impl Watch {
             return None;
         }
         let own = (refresh(&mut self.system)? - self.own_seconds?) / elapsed.as_secs_f64();
-        Some(f64::from(self.system.global_cpu_usage()) / 100.0 - own / self.system.cpus().len().max(1) as f64)
+        Some(
+            f64::from(self.system.global_cpu_usage()) / 100.0
+                - own / self.system.cpus().len().max(1) as f64,
+        )
     }
 }
 

@@ -28,7 +28,11 @@ pub(crate) enum Link {
 
 impl Link {
     pub(super) fn of(device: &DeviceInfo) -> &'static [Self] {
-        if device.kind == DeviceKind::Cpu { &[] } else { &[Self::Launch, Self::Upload, Self::Download] }
+        if device.kind == DeviceKind::Cpu {
+            &[]
+        } else {
+            &[Self::Launch, Self::Upload, Self::Download]
+        }
     }
 
     pub(super) fn row(self, device: &DeviceInfo) -> Row {
@@ -51,7 +55,8 @@ impl Link {
             let inputs = case.inputs(device, settings.seed)?;
             let mut launches = Launches(case.prepare(device, &inputs)?);
             let observed = time(&mut launches)?;
-            row.error = Some(Verifier::default().check(&case.op, &inputs, &launches.0.download()?)?);
+            row.error =
+                Some(Verifier::default().check(&case.op, &inputs, &launches.0.download()?)?);
             observed
         } else {
             let sent = Array::uniform(&SHAPE, DType::F32, settings.seed)?;

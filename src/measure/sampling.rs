@@ -56,7 +56,8 @@ pub(super) fn warm_up(
             (repeats as f64 * SAMPLE_SECONDS / timing.seconds().max(1e-9)).ceil() as usize;
         // Grown tenfold at most, lest one impossibly fast reading start a very long sample.
         let next = filling.clamp(1, most_repeats.min(10 * repeats));
-        let is_warm = elapsed >= seconds && (is_steady(&history) || elapsed >= LONGEST_WARM_UP * seconds);
+        let is_warm =
+            elapsed >= seconds && (is_steady(&history) || elapsed >= LONGEST_WARM_UP * seconds);
         if is_warm && done >= runs && next < 2 * repeats {
             return Ok(next);
         }
@@ -89,7 +90,9 @@ pub(super) fn sample(
             .iter()
             .map(|all| all / repeats as f64)
             .collect();
-        if let Some(stop) = stop(&seconds, walls.sum(), budget).filter(|_| seconds.len() * repeats >= runs) {
+        if let Some(stop) =
+            stop(&seconds, walls.sum(), budget).filter(|_| seconds.len() * repeats >= runs)
+        {
             return Ok(Samples { seconds, clock, stop });
         }
     }

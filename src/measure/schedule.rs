@@ -97,7 +97,8 @@ pub(crate) fn run(
     };
     if settings.ceilings {
         let probes = ceilings::probes(device).into_iter().map(Work::Ceiling);
-        let works: Vec<_> = probes.chain(Link::of(device).iter().copied().map(Work::Link)).collect();
+        let works: Vec<_> =
+            probes.chain(Link::of(device).iter().copied().map(Work::Link)).collect();
         for (done, work) in works.iter().enumerate() {
             pass.progress = (done, works.len());
             let task = Task::new(work.clone());
@@ -107,7 +108,8 @@ pub(crate) fn run(
         }
     }
 
-    let affordable = pass.ceilings.vector().zip(settings.budget).map(|(peak, budget)| peak * budget);
+    let affordable =
+        pass.ceilings.vector().zip(settings.budget).map(|(peak, budget)| peak * budget);
     let entries = suite.entries(device, affordable);
     // The last case, on which the next may depend.
     let mut previous: Option<Row> = None;
@@ -115,7 +117,11 @@ pub(crate) fn run(
         pass.progress = (done, entries.len());
         if let Rule::IfQuick(limit) = entry.rule {
             let flops = entry.case.row(device).flops as f64;
-            if previous.as_ref().and_then(Row::flops_per_second).is_none_or(|rate| flops / rate > limit) {
+            if previous
+                .as_ref()
+                .and_then(Row::flops_per_second)
+                .is_none_or(|rate| flops / rate > limit)
+            {
                 continue;
             }
         }
@@ -144,7 +150,9 @@ impl Pass<'_> {
     fn entry(&mut self, entry: &Entry) -> ControlFlow<(), Row> {
         let row = self.case(entry, &entry.case, entry.scaled_from.as_ref())?;
         self.finish(&row);
-        for (index, smaller) in entry.smaller.iter().enumerate().filter(|_| row.status == Status::Skipped) {
+        for (index, smaller) in
+            entry.smaller.iter().enumerate().filter(|_| row.status == Status::Skipped)
+        {
             let scaled = self.case(entry, smaller, Some(&entry.case))?;
             if scaled.status != Status::Skipped || index + 1 == entry.smaller.len() {
                 self.finish(&scaled);
@@ -154,9 +162,16 @@ impl Pass<'_> {
         Continue(row)
     }
 
-    fn case(&mut self, entry: &Entry, case: &Case, scaled_from: Option<&Case>) -> ControlFlow<(), Row> {
+    fn case(
+        &mut self,
+        entry: &Entry,
+        case: &Case,
+        scaled_from: Option<&Case>,
+    ) -> ControlFlow<(), Row> {
         let case = match (&self.settings.kernel, &case.kernel) {
-            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => case.clone().with_kernel(name),
+            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => {
+                case.clone().with_kernel(name)
+            }
             _ => case.clone(),
         };
         let mut row = case.row(self.device);
@@ -174,7 +189,11 @@ impl Pass<'_> {
         let task = Task {
             work: Work::Case(case),
             runs: entry.runs,
-            sample_share: if entry.experiment == Some("scan-grid") { GRID_SAMPLE_SHARE } else { 1.0 },
+            sample_share: if entry.experiment == Some("scan-grid") {
+                GRID_SAMPLE_SHARE
+            } else {
+                1.0
+            },
             ceilings: self.ceilings.clone(),
         };
         self.outcome(&task, row, seconds)
@@ -195,7 +214,8 @@ impl Pass<'_> {
     }
 
     fn finish(&mut self, row: &Row) {
-        if let Some(rate) = row.flops_per_second().filter(|_| row.median_s > Some(TELLING_SECONDS)) {
+        if let Some(rate) = row.flops_per_second().filter(|_| row.median_s > Some(TELLING_SECONDS))
+        {
             let best = self.best_rates.entry(format!("{} {}", row.op, row.dtype)).or_default();
             *best = best.max(rate);
         }
@@ -209,7 +229,10 @@ impl Pass<'_> {
     fn predict(&self, row: &Row) -> Option<f64> {
         let reached = self.best_rates.get(&format!("{} {}", row.op, row.dtype)).copied();
         let rate = reached.or(self.ceilings.arithmetic(row.dtype)).filter(|&rate| rate > 0.0)?;
-        Some((row.flops as f64 / rate).max(self.ceilings.memory().map_or(0.0, |rate| row.bytes as f64 / rate)))
+        Some(
+            (row.flops as f64 / rate)
+                .max(self.ceilings.memory().map_or(0.0, |rate| row.bytes as f64 / rate)),
+        )
     }
 }
 
@@ -225,12 +248,16 @@ mod tests {
 
     impl Runner for Modelled {
         fn perform(&mut self, task: &Task, _: Option<f64>) -> ControlFlow<(), Row> {
-            let Some(patience) = self.patience.checked_sub(1) else { return ControlFlow::Break(()) };
+            let Some(patience) = self.patience.checked_sub(1) else {
+                return ControlFlow::Break(());
+            };
             self.patience = patience;
             let mut row = task.row(&DeviceInfo::cpu());
             let seconds = row.flops as f64 / 1e11;
             if row.op != "ceiling" && row.bytes > 1_000_000_000 {
-                return Continue(row.ended(&crate::Error::OutOfMemory { needed: row.bytes, place: "device" }));
+                return Continue(
+                    row.ended(&crate::Error::OutOfMemory { needed: row.bytes, place: "device" }),
+                );
             }
             let on_memory = row.text("of") != Some("vector");
             row.median_s = Some(seconds.max(if on_memory { row.bytes as f64 / 2e10 } else { 0.0 }));
@@ -252,24 +279,37 @@ mod tests {
     }
 
     #[test]
-    fn a_case_over_the_budget_or_the_memory_is_skipped_and_a_smaller_form_says_what_it_stands_for() {
+    fn a_case_over_the_budget_or_the_memory_is_skipped_and_a_smaller_form_says_what_it_stands_for()
+    {
         let linear = rows(&Suite::linear(), &[], usize::MAX);
         let [.., whole, scaled] = &linear[..] else { panic!() };
-        assert!(whole.status == Status::Skipped && whole.reason.as_ref().unwrap().contains("budget of 15 s"));
+        assert!(
+            whole.status == Status::Skipped
+                && whole.reason.as_ref().unwrap().contains("budget of 15 s")
+        );
         assert_eq!(scaled.params_text(), "m=512 n=2048 k=2048 transpose_b=true");
-        assert_eq!((scaled.status, scaled.scaled_from.clone()), (Status::Ok, Some(whole.params_text())));
+        assert_eq!(
+            (scaled.status, scaled.scaled_from.clone()),
+            (Status::Ok, Some(whole.params_text()))
+        );
 
         let roofline = rows(&Suite::roofline(), &[], usize::MAX);
         let of_256: Vec<_> = roofline.iter().filter(|row| row.number("m") == Some(256)).collect();
         assert!(of_256[0].reason.as_ref().unwrap().contains("needs 1179648000 bytes"));
-        assert_eq!((of_256.len(), of_256[1].number("batch"), of_256[1].status), (2, Some(1500), Status::Ok));
+        assert_eq!(
+            (of_256.len(), of_256[1].number("batch"), of_256[1].status),
+            (2, Some(1500), Status::Ok)
+        );
     }
 
     #[test]
     fn the_full_suite_has_ok_rows_for_each_experiment_and_resumes_from_any_point() {
         let whole = rows(&Suite::full(), &[], usize::MAX);
         let of = |name| whole.iter().filter(move |row| row.experiment.as_deref() == Some(name));
-        assert_eq!((of("sweep").count(), of("scan-grid").count(), of("fusion").count()), (84, 169, 30));
+        assert_eq!(
+            (of("sweep").count(), of("scan-grid").count(), of("fusion").count()),
+            (84, 169, 30)
+        );
         for name in ["sweep", "linear", "muon", "scan-grid", "fusion", "roofline"] {
             assert!(of(name).any(|row| row.status == Status::Ok), "{name}");
         }

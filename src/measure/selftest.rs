@@ -11,27 +11,39 @@ pub(crate) fn cases(device: &Device) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     let product = |turn: usize, dtype| {
         let (transpose_a, transpose_b) = (turn % 4 >= 2, turn % 2 == 1);
-        let shape = ProductShape { transpose_a, transpose_b, ..ProductShape::new(139, 141, 523, dtype) };
+        let shape =
+            ProductShape { transpose_a, transpose_b, ..ProductShape::new(139, 141, 523, dtype) };
         Op::Matmul(Matmul { bias: true, ..Matmul::new(shape) })
     };
     let by_dtype = DType::FLOATS.map(|dtype| device.kernels(&product(0, dtype)));
     let by_dtype = by_dtype.into_iter().collect::<Result<Vec<_>>>()?;
     // A split form shares its shader with the plain one.
-    let mut shaders: Vec<&str> = by_dtype.iter().flatten().map(|name| name.trim_end_matches("-split")).collect();
+    let mut shaders: Vec<&str> =
+        by_dtype.iter().flatten().map(|name| name.trim_end_matches("-split")).collect();
     shaders.sort_unstable();
     shaders.dedup();
     for (turn, shader) in shaders.into_iter().enumerate() {
-        let forms = |dtype: usize| by_dtype[dtype].iter().filter(|name| name.trim_end_matches("-split") == shader);
+        let forms = |dtype: usize| {
+            by_dtype[dtype].iter().filter(|name| name.trim_end_matches("-split") == shader)
+        };
         let dtype = (turn..turn + 3).map(|at| at % 3).find(|&dtype| forms(dtype).next().is_some());
         if let Some(dtype) = dtype {
-            cases.extend(forms(dtype).map(|name| Case::new(product(turn, DType::FLOATS[dtype])).with_kernel(name)));
+            cases.extend(
+                forms(dtype)
+                    .map(|name| Case::new(product(turn, DType::FLOATS[dtype])).with_kernel(name)),
+            );
         }
     }
 
     let mut turn = 0;
     for (shape, dim) in [([3, 20_483], 1), ([1301, 21], 0)] {
         let scan = |turn: usize| {
-            Op::Scan(Scan { op: ScanOp::ALL[turn % 5], shape: shape.into(), dim, dtype: DType::FLOATS[turn % 3] })
+            Op::Scan(Scan {
+                op: ScanOp::ALL[turn % 5],
+                shape: shape.into(),
+                dim,
+                dtype: DType::FLOATS[turn % 3],
+            })
         };
         // The default runs each operator that the named kernels left out.
         let mut names = device.kernels(&scan(0))?;
@@ -49,6 +61,8 @@ pub(crate) fn cases(device: &Device) -> Result<Vec<Case>> {
     }
     cases.extend(DType::FLOATS.map(|dtype| Case::new(Op::Add(Add::new(&[67, 301], 3, dtype)))));
     let layer = Matmul::new(ProductShape::new(67, 69, 33, DType::F16));
-    cases.push(Case::new(Op::Matmul(Matmul { relu: true, unfused: true, ..layer })).with_kernel("default"));
+    cases.push(
+        Case::new(Op::Matmul(Matmul { relu: true, unfused: true, ..layer })).with_kernel("default"),
+    );
     Ok(cases)
 }

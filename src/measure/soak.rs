@@ -47,7 +47,8 @@ pub(crate) fn run(device: &Device, plan: &Plan, report: &mut dyn FnMut(Progress)
     tune(device, &case.op, Effort::Brief)?;
     let inputs = case.inputs(device, plan.seed)?;
     let [a, b] = [device.upload(&inputs[0])?, device.upload(&inputs[1])?];
-    let prepare = |pairs| device.prepare_recipe(shape.echoed(pairs), &[&a, &b], &KernelChoice::Fastest);
+    let prepare =
+        |pairs| device.prepare_recipe(shape.echoed(pairs), &[&a, &b], &KernelChoice::Fastest);
     let three = prepare(1)?.time_once_warm()?;
     let pairs = ((1.5 * interval / three) as usize).min(MOST_PAIRS);
     let mut prepared = prepare(pairs)?;
@@ -121,7 +122,8 @@ fn fitting_shape(device: &Device, dtype: DType, interval: f64) -> Result<Product
 
 /// The row of a soak that began as `started` and has had these intervals.
 pub(crate) fn summary(started: &Row, intervals: Vec<Interval>) -> Row {
-    let right: Vec<_> = intervals.iter().filter_map(|interval| Some((interval, interval.flops_per_s?))).collect();
+    let right: Vec<_> =
+        intervals.iter().filter_map(|interval| Some((interval, interval.flops_per_s?))).collect();
     let rates: Vec<_> = right.iter().map(|&(_, rate)| rate).collect();
     let (mut row, mut soak) = (started.clone(), Soak::default());
     if !rates.is_empty() {
@@ -138,20 +140,25 @@ pub(crate) fn summary(started: &Row, intervals: Vec<Interval>) -> Row {
                 soak.throttled_at_s = Some(right[at + width / 2].0.time_s);
             }
         }
-        let watts: Vec<_> = right[late..].iter().filter_map(|(interval, _)| interval.power_w).collect();
+        let watts: Vec<_> =
+            right[late..].iter().filter_map(|(interval, _)| interval.power_w).collect();
         let watts = Some(watts).filter(|watts| !watts.is_empty()).map(|watts| median(&watts));
-        soak.gflops_per_watt = watts.filter(|&watts| watts > 0.0).map(|watts| sustained / 1e9 / watts);
+        soak.gflops_per_watt =
+            watts.filter(|&watts| watts > 0.0).map(|watts| sustained / 1e9 / watts);
         (soak.burst_flops_per_s, soak.sustained_flops_per_s) = (Some(burst), Some(sustained));
         row.warnings.extend(soak.throttled_at_s.map(|seconds| Warning::new("throttled", format!(
             "from {seconds:.0} s on, the rate was {:.0}% of its burst; check the cooling and the power mode, and close other programs",
             100.0 * sustained / burst
         ))));
     }
-    let mut wrong = intervals.iter().filter_map(|interval| Some((interval.time_s, interval.wrong.as_ref()?)));
+    let mut wrong =
+        intervals.iter().filter_map(|interval| Some((interval.time_s, interval.wrong.as_ref()?)));
     if let Some((seconds, fault)) = wrong.next() {
         let more = wrong.count();
-        let more = if more > 0 { format!(", and in {more} later intervals") } else { String::new() };
-        (row.status, row.reason) = (Status::Failed, Some(format!("wrong result at {seconds:.1} s{more}: {fault}")));
+        let more =
+            if more > 0 { format!(", and in {more} later intervals") } else { String::new() };
+        (row.status, row.reason) =
+            (Status::Failed, Some(format!("wrong result at {seconds:.1} s{more}: {fault}")));
     } else if let Some(sustained) = soak.sustained_flops_per_s {
         (row.status, row.median_s) = (Status::Ok, Some(row.flops as f64 / sustained));
         row.min_s = rates.iter().map(|rate| row.flops as f64 / rate).reduce(f64::min);
@@ -172,30 +179,42 @@ mod tests {
             power_w: Some(50.0),
             ..Interval::default()
         };
-        let started = Row { flops: 7000, ..Row::skipped("", "soak", DType::F16, Default::default()) };
+        let started =
+            Row { flops: 7000, ..Row::skipped("", "soak", DType::F16, Default::default()) };
         summary(&started, (1..=300).map(interval).collect())
     }
 
     #[test]
     fn throttling_is_dated_from_the_fall_that_lasts() {
-        let row = soaked(|second| if (20..26).contains(&second) || second >= 140 { 7e11 } else { 1e12 });
+        let row =
+            soaked(|second| if (20..26).contains(&second) || second >= 140 { 7e11 } else { 1e12 });
         let soak = row.soak.unwrap();
         assert_eq!(
-            [soak.burst_flops_per_s, soak.sustained_flops_per_s, soak.throttled_at_s, soak.gflops_per_watt],
+            [
+                soak.burst_flops_per_s,
+                soak.sustained_flops_per_s,
+                soak.throttled_at_s,
+                soak.gflops_per_watt
+            ],
             [1e12, 7e11, 140.0, 14.0].map(Some)
         );
-        assert_eq!((row.status, row.median_s, &*row.warnings[0].kind), (Status::Ok, Some(1e-8), "throttled"));
+        assert_eq!(
+            (row.status, row.median_s, &*row.warnings[0].kind),
+            (Status::Ok, Some(1e-8), "throttled")
+        );
     }
 
     #[test]
     fn noise_and_a_slow_start_are_not_throttling() {
-        let row = soaked(|second| if second < 4 { 5e11 } else { 1e12 + 1e10 * (second % 4) as f64 });
+        let row =
+            soaked(|second| if second < 4 { 5e11 } else { 1e12 + 1e10 * (second % 4) as f64 });
         assert!(row.warnings.is_empty() && row.soak.unwrap().throttled_at_s.is_none());
     }
 
     #[test]
     fn an_error_in_any_execution_of_an_interval_reaches_its_result() {
-        let (device, shape) = (Device::open("cpu").unwrap(), ProductShape::new(9, 10, 11, DType::BF16));
+        let (device, shape) =
+            (Device::open("cpu").unwrap(), ProductShape::new(9, 10, 11, DType::BF16));
         let op = Op::Matmul(Matmul::new(shape.clone()));
         let inputs = crate::verify::inputs(&op, 1).unwrap();
         let [a, b] = [0, 1].map(|index| device.upload(&inputs[index]).unwrap());
@@ -204,7 +223,8 @@ mod tests {
             if let Some(crate::op::Step::Product(product)) = recipe.chains[0].get_mut(spoiled) {
                 product.diagonal = 1.0;
             }
-            let mut prepared = device.prepare_recipe(recipe, &[&a, &b], &KernelChoice::Auto).unwrap();
+            let mut prepared =
+                device.prepare_recipe(recipe, &[&a, &b], &KernelChoice::Auto).unwrap();
             prepared.run().unwrap();
             let verdict = Verifier::default().check(&op, &inputs, &prepared.download().unwrap());
             assert_eq!(verdict.is_ok(), spoiled == 5);

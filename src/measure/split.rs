@@ -33,13 +33,20 @@ impl Bench {
         Ok(self.perform(devices, &Task::new(Work::Case(case.clone()))).row)
     }
 
-    pub(super) fn fill_split(&mut self, devices: &[Device], case: &Case, runs: Runs, row: &mut Row) -> Result<Vec<Vec<Span>>> {
+    pub(super) fn fill_split(
+        &mut self,
+        devices: &[Device],
+        case: &Case,
+        runs: Runs,
+        row: &mut Row,
+    ) -> Result<Vec<Vec<Span>>> {
         let Op::Matmul(matmul) = &case.op else {
             return Err(Error::Unsupported("only a matmul can be split among devices".into()));
         };
         let inputs = case.inputs(&devices[0], self.settings.seed)?;
         let (m, count) = (matmul.shape.m, devices.len().min(matmul.shape.m).max(1));
-        let shares: Vec<_> = (0..count).map(|index| index * m / count..(index + 1) * m / count).collect();
+        let shares: Vec<_> =
+            (0..count).map(|index| index * m / count..(index + 1) * m / count).collect();
         let mut team = Team::default();
         for (device, rows) in devices.iter().zip(&shares) {
             let shape = ProductShape { m: rows.len(), ..matmul.shape.clone() };
@@ -50,7 +57,8 @@ impl Bench {
         let kernels: Vec<_> = team.members.iter().map(Prepared::kernel).collect();
         row.kernel = Some(kernels.join(" | "));
 
-        let kind = devices.iter().map(|device| device.info().kind).min().expect("there are several");
+        let kind =
+            devices.iter().map(|device| device.info().kind).min().expect("there are several");
         let observed = observe(&mut team, kind, runs, self.settings.sample_time)?;
         let mut whole = Array::zeros(&matmul.shape.out().shape, matmul.shape.dtype)?;
         for (member, rows) in team.members.iter().zip(&shares) {
@@ -60,7 +68,8 @@ impl Bench {
             }
         }
         row.error = Some(self.verifier.check(&case.op, &inputs, &[whole])?);
-        let mut arithmetic = team.members.iter().map(Prepared::arithmetic).collect::<Result<Vec<_>>>()?;
+        let mut arithmetic =
+            team.members.iter().map(Prepared::arithmetic).collect::<Result<Vec<_>>>()?;
         arithmetic.dedup();
         row.arithmetic = Some(arithmetic.join(" | "));
 
@@ -71,7 +80,9 @@ impl Bench {
                 device: devices[index].info().id.clone(),
                 rows: shares[index].len(),
                 kernel: kernels[index].clone(),
-                median_s: median(&team.samples.iter().map(|all| each(all[index])).collect::<Vec<_>>()),
+                median_s: median(
+                    &team.samples.iter().map(|all| each(all[index])).collect::<Vec<_>>(),
+                ),
                 alone_s: median(&alone.collect::<Result<Vec<_>>>()?),
                 memory_bytes: member.memory_bytes(),
             });
@@ -79,8 +90,10 @@ impl Bench {
         row.bytes += (count as u64 - 1) * matmul.shape.b().bytes();
         row.memory_bytes = Some(row.parts.iter().map(|part| part.memory_bytes).sum());
         observed.fill(row, 1, None);
-        let rows_per_second: f64 = row.parts.iter().map(|part| part.rows as f64 / part.alone_s).sum();
-        row.scaling_efficiency = row.median_s.filter(|_| m > 0).map(|seconds| m as f64 / seconds / rows_per_second);
+        let rows_per_second: f64 =
+            row.parts.iter().map(|part| part.rows as f64 / part.alone_s).sum();
+        row.scaling_efficiency =
+            row.median_s.filter(|_| m > 0).map(|seconds| m as f64 / seconds / rows_per_second);
         team.members.iter_mut().filter(|_| self.settings.trace).map(Prepared::trace).collect()
     }
 }
@@ -106,7 +119,11 @@ fn share_of(matmul: &Matmul, inputs: &[Array], rows: &Range<usize>) -> Result<Ve
 }
 
 /// The bytes of a slice along the dimension `from_end`: in the whole array, and in the slice.
-fn runs_of(whole: &Array, from_end: usize, slice: &Range<usize>) -> Vec<(Range<usize>, Range<usize>)> {
+fn runs_of(
+    whole: &Array,
+    from_end: usize,
+    slice: &Range<usize>,
+) -> Vec<(Range<usize>, Range<usize>)> {
     let (outer, inner) = whole.shape().split_at(whole.shape().len() - from_end);
     let step = inner[1..].iter().product::<usize>() * whole.dtype().size();
     let length = slice.len() * step;
@@ -141,7 +158,8 @@ impl Subject for Team {
                 .collect::<Result<Vec<_>>>()
         })?;
         let first = runs.iter().map(|run| run.0).min().expect("a team has members");
-        let ends = runs.iter().map(|(start, timing)| (*start - first).as_secs_f64() + timing.wall_seconds);
+        let ends =
+            runs.iter().map(|(start, timing)| (*start - first).as_secs_f64() + timing.wall_seconds);
         self.samples.push(runs.iter().map(|run| run.1).collect());
         Ok(Timing::wall(ends.fold(0.0, f64::max)))
     }

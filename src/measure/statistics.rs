@@ -57,7 +57,10 @@ mod tests {
     #[test]
     fn the_interval_has_the_ranks_of_the_binomial_tables() {
         let of = |count: u16| interval(&(1..=count).rev().map(f64::from).collect::<Vec<_>>());
-        assert_eq!([of(5), of(6), of(10), of(100)], [None, Some((1.0, 6.0)), Some((2.0, 9.0)), Some((40.0, 61.0))]);
+        assert_eq!(
+            [of(5), of(6), of(10), of(100)],
+            [None, Some((1.0, 6.0)), Some((2.0, 9.0)), Some((40.0, 61.0))]
+        );
     }
 
     #[test]

@@ -45,12 +45,18 @@ pub(super) struct Observed {
     about_host: Vec<Warning>,
 }
 
-pub(super) fn observe(subject: &mut dyn Subject, kind: DeviceKind, runs: Runs, budget: f64) -> Result<Observed> {
+pub(super) fn observe(
+    subject: &mut dyn Subject,
+    kind: DeviceKind,
+    runs: Runs,
+    budget: f64,
+) -> Result<Observed> {
     let least = if kind.is_hardware_gpu() { GPU_WARM_UP_SECONDS } else { CPU_WARM_UP_SECONDS };
     let watch = Watch::start();
-    let repeats = sampling::warm_up(least.min(budget), runs.warm, subject.most_repeats(), |repeats| {
-        subject.time(repeats)
-    })?;
+    let repeats =
+        sampling::warm_up(least.min(budget), runs.warm, subject.most_repeats(), |repeats| {
+            subject.time(repeats)
+        })?;
     // After the warm-up, so that what is verified can only come from the timed runs.
     subject.poison()?;
     let samples = sampling::sample(repeats, runs.timed, budget, |repeats| subject.time(repeats))?;
@@ -122,13 +128,18 @@ mod tests {
         let (row, kinds) = measured(Some(0.009), |n| stamped(0.011 + 1e-5 * (n % 3) as f64));
         assert!(kinds.is_empty() && close(row.median_s, 0.01101) && close(row.min_s, 0.011));
         assert_eq!((row.stopped.unwrap(), row.clock.unwrap()), ("settled".into(), "device".into()));
-        assert!(row.samples_s.len() == 23 && row.ci_low_s < row.median_s && row.median_s < row.ci_high_s);
+        assert!(
+            row.samples_s.len() == 23
+                && row.ci_low_s < row.median_s
+                && row.median_s < row.ci_high_s
+        );
     }
 
     #[test]
     fn a_rate_that_falls_by_30_percent_halfway_is_drift_and_never_settles() {
         let jitter = |n: usize| 1.0 + 0.05 * (n % 3) as f64;
-        let (row, kinds) = measured(None, |n| stamped(jitter(n) * if n <= 39 { 0.01 } else { 0.01 / 0.7 }));
+        let (row, kinds) =
+            measured(None, |n| stamped(jitter(n) * if n <= 39 { 0.01 } else { 0.01 / 0.7 }));
         assert!(kinds.contains(&"drift".into()), "{kinds:?}");
         assert!(row.warnings.iter().any(|warning| warning.text.contains("fell by 30%")));
         assert_eq!((row.samples_s.len(), row.stopped.unwrap()), (78, "budget".into()));

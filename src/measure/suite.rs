@@ -9,7 +9,8 @@ use crate::tensor::DType;
 /// The ladders of the quick suite. They are fixed, so that any two machines share some rungs.
 pub(super) const MATMUL_LADDER: [usize; 6] = [256, 512, 1024, 2048, 4096, 8192];
 const NEWTON_SCHULZ_LADDER: [[usize; 2]; 4] = [[128, 512], [256, 1024], [768, 3072], [1536, 6144]];
-pub(super) const SCAN_LADDER: [[usize; 2]; 4] = [[256, 4096], [2, 4_194_304], [1024, 32_768], [4096, 32_768]];
+pub(super) const SCAN_LADDER: [[usize; 2]; 4] =
+    [[256, 4096], [2, 4_194_304], [1024, 32_768], [4096, 32_768]];
 /// Every device runs this many rungs of each ladder.
 const COMMON_RUNGS: usize = 2;
 /// A higher rung is run if the one below predicts at most these many seconds an execution.
@@ -59,7 +60,14 @@ impl Entry {
     }
 
     pub fn of(case: Case) -> Self {
-        Self { case, rule: Rule::Always, runs: Runs::default(), smaller: vec![], scaled_from: None, experiment: None }
+        Self {
+            case,
+            rule: Rule::Always,
+            runs: Runs::default(),
+            smaller: vec![],
+            scaled_from: None,
+            experiment: None,
+        }
     }
 }
 
@@ -137,13 +145,19 @@ impl Suite {
             all.map(|entry| Entry { experiment: Some(experiment), ..entry }).collect()
         };
         let entries = |part: &Part| match *part {
-            Part::Quick => quick(if self.dtypes.is_empty() { &DType::FLOATS } else { &self.dtypes }),
-            Part::Sweep { max_n } => each("sweep", DType::BF16, &|dtype| experiments::sweep(dtype, max_n)),
-            Part::Linear => each("linear", DType::F16, &experiments::linear),
-            Part::Muon { shape } => each("muon", DType::BF16, &|dtype| experiments::muon(dtype, shape, affordable)),
-            Part::ScanGrid { op, max_elements } => {
-                each("scan-grid", DType::F32, &|dtype| experiments::scan_grid(dtype, op, max_elements, device))
+            Part::Quick => {
+                quick(if self.dtypes.is_empty() { &DType::FLOATS } else { &self.dtypes })
             }
+            Part::Sweep { max_n } => {
+                each("sweep", DType::BF16, &|dtype| experiments::sweep(dtype, max_n))
+            }
+            Part::Linear => each("linear", DType::F16, &experiments::linear),
+            Part::Muon { shape } => {
+                each("muon", DType::BF16, &|dtype| experiments::muon(dtype, shape, affordable))
+            }
+            Part::ScanGrid { op, max_elements } => each("scan-grid", DType::F32, &|dtype| {
+                experiments::scan_grid(dtype, op, max_elements, device)
+            }),
             Part::Fusion => each("fusion", DType::F16, &experiments::fusion),
             Part::Roofline => each("roofline", DType::BF16, &experiments::roofline),
             Part::Cases(ref cases) => cases.iter().cloned().map(Entry::of).collect(),
@@ -161,10 +175,14 @@ fn quick(dtypes: &[DType]) -> Vec<Entry> {
         }
     };
     climb(QUICK_PRODUCT_SECONDS, &|dtype| {
-        MATMUL_LADDER.map(|side| Op::Matmul(Matmul::new(ProductShape::new(side, side, side, dtype)))).into()
+        MATMUL_LADDER
+            .map(|side| Op::Matmul(Matmul::new(ProductShape::new(side, side, side, dtype))))
+            .into()
     });
     climb(QUICK_PRODUCT_SECONDS, &|dtype| {
-        NEWTON_SCHULZ_LADDER.map(|[rows, cols]| Op::NewtonSchulz(NewtonSchulz::new(rows, cols, dtype))).into()
+        NEWTON_SCHULZ_LADDER
+            .map(|[rows, cols]| Op::NewtonSchulz(NewtonSchulz::new(rows, cols, dtype)))
+            .into()
     });
     climb(QUICK_SCAN_SECONDS, &|dtype| {
         SCAN_LADDER.map(|[rows, cols]| Op::Scan(Scan::rows(ScanOp::Sum, rows, cols, dtype))).into()

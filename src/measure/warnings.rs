@@ -23,44 +23,63 @@ pub(super) fn about(samples: &[f64], least: Option<f64>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |kind, text: String| warnings.push(Warning::new(kind, text));
 
-    let reach = interval(samples).map_or(spread(samples), |(low, high)| (high - middle).max(middle - low) / middle);
+    let reach = interval(samples)
+        .map_or(spread(samples), |(low, high)| (high - middle).max(middle - low) / middle);
     if reach > NOISY_REACH {
-        warn("noisy", format!(
-            "the median is known only to {:.0}%; close other programs, or raise --sample-time",
-            100.0 * reach
-        ));
+        warn(
+            "noisy",
+            format!(
+                "the median is known only to {:.0}%; close other programs, or raise --sample-time",
+                100.0 * reach
+            ),
+        );
     }
     let slow = samples.iter().filter(|&&sample| sample > OUTLIER * middle).count();
     if slow > 1 && slow as f64 > OUTLIER_SHARE * samples.len() as f64 {
-        warn("outliers", format!(
-            "{slow} of {} samples took over {OUTLIER} times the median; close other programs that use the device",
-            samples.len()
-        ));
+        warn(
+            "outliers",
+            format!(
+                "{slow} of {} samples took over {OUTLIER} times the median; close other programs that use the device",
+                samples.len()
+            ),
+        );
     }
     match drift(samples) {
-        Some(change @ ..0.0) => warn("drift", format!(
-            "the rate fell by {:.0}% during the case; let the machine cool, and run `tilemark soak` for the rate that it can hold",
-            -100.0 * change
-        )),
-        Some(change) => warn("drift", format!(
-            "the rate rose by {:.0}% during the case; choose the performance power mode, or raise --sample-time",
-            100.0 * change
-        )),
+        Some(change @ ..0.0) => warn(
+            "drift",
+            format!(
+                "the rate fell by {:.0}% during the case; let the machine cool, and run `tilemark soak` for the rate that it can hold",
+                -100.0 * change
+            ),
+        ),
+        Some(change) => warn(
+            "drift",
+            format!(
+                "the rate rose by {:.0}% during the case; choose the performance power mode, or raise --sample-time",
+                100.0 * change
+            ),
+        ),
         None => {}
     }
     let credible = least_credible(samples, least);
     let impossible = samples.iter().filter(|&&sample| sample < credible).count();
     if impossible > 0 {
-        warn("impossible-sample", format!(
-            "{impossible} of {} samples were impossibly fast, and `min_s` leaves them out; update the driver if it recurs",
-            samples.len()
-        ));
+        warn(
+            "impossible-sample",
+            format!(
+                "{impossible} of {} samples were impossibly fast, and `min_s` leaves them out; update the driver if it recurs",
+                samples.len()
+            ),
+        );
     }
     if let Some(least) = least.filter(|&least| least > MEDIAN_SLACK * middle) {
-        warn("above-ceiling", format!(
-            "the rate is {:.0}% of what the measured ceiling allows, so one of the two is wrong; repeat the run on an idle machine",
-            100.0 * least / middle
-        ));
+        warn(
+            "above-ceiling",
+            format!(
+                "the rate is {:.0}% of what the measured ceiling allows, so one of the two is wrong; repeat the run on an idle machine",
+                100.0 * least / middle
+            ),
+        );
     }
     warnings
 }

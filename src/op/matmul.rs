@@ -60,7 +60,10 @@ impl ProductShape {
         let results = [recipe.output(self.out()), recipe.temporary(self.out())];
         let step = |turn: usize| {
             let addends = (turn > 0).then(|| (results[1 - turn % 2], -1.0)).into_iter().collect();
-            Step::Product(Product { addends, ..Product::plain(self.clone(), a, b, results[turn % 2]) })
+            Step::Product(Product {
+                addends,
+                ..Product::plain(self.clone(), a, b, results[turn % 2])
+            })
         };
         recipe.chains = vec![(0..=2 * pairs).map(step).collect()];
         recipe
@@ -179,8 +182,10 @@ impl Matmul {
         let (output, apart) = (recipe.output(shape.out()), relu && unfused);
         let sums = if apart { recipe.temporary(shape.out()) } else { output };
         let plain = Product::plain(shape.clone(), a, b, sums);
-        let product = Step::Product(Product { alpha, addends, bias, relu: relu && !apart, ..plain });
-        let second = apart.then(|| Step::Elementwise(Elementwise { terms: vec![sums], output, relu }));
+        let product =
+            Step::Product(Product { alpha, addends, bias, relu: relu && !apart, ..plain });
+        let second =
+            apart.then(|| Step::Elementwise(Elementwise { terms: vec![sums], output, relu }));
         recipe.chains = vec![[product].into_iter().chain(second).collect()];
         Ok(recipe)
     }

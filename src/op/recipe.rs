@@ -138,7 +138,9 @@ impl Step {
             Self::Product(product) => vec![product.out],
             Self::Normalize(normalize) => vec![normalize.output, normalize.norms],
             Self::Scan { output, indices, .. } => [*output].into_iter().chain(*indices).collect(),
-            Self::Elementwise(Elementwise { output, .. }) | Self::Probe { output, .. } => vec![*output],
+            Self::Elementwise(Elementwise { output, .. }) | Self::Probe { output, .. } => {
+                vec![*output]
+            }
         }
     }
 

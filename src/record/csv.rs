@@ -24,8 +24,15 @@ impl Record {
     pub fn to_sweep_csv(&self) -> String {
         let line = |row: &Row| {
             let sizes = ["m", "n"].map(|name| row.number(name).unwrap_or(0).to_string());
-            let figures = [row.flops_per_second().map(|rate| rate / 1e12), row.median_s, row.bytes_per_second().map(|rate| rate / 1e9)];
-            sizes.into_iter().chain(figures.map(|figure| figure.unwrap_or(f64::NAN).to_string())).collect()
+            let figures = [
+                row.flops_per_second().map(|rate| rate / 1e12),
+                row.median_s,
+                row.bytes_per_second().map(|rate| rate / 1e9),
+            ];
+            sizes
+                .into_iter()
+                .chain(figures.map(|figure| figure.unwrap_or(f64::NAN).to_string()))
+                .collect()
         };
         let rows = self.results.iter().filter(|row| row.experiment.as_deref() == Some("sweep"));
         csv_text([SWEEP_COLUMNS.map(String::from).into()].into_iter().chain(rows.map(line)))

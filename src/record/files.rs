@@ -89,7 +89,9 @@ impl Record {
             Err(_) => serde_json::from_str::<Version>(text).ok().map(|version| version.schema),
         };
         if let Some(schema) = schema.filter(|&schema| schema > SCHEMA) {
-            return Err(format!("has schema {schema}, and this release reads up to {SCHEMA}; upgrade tilemark"));
+            return Err(format!(
+                "has schema {schema}, and this release reads up to {SCHEMA}; upgrade tilemark"
+            ));
         }
         let record = record.map_err(|error| format!("is not a tilemark result file ({error})"))?;
         record.validate().map(|()| record)
@@ -100,11 +102,18 @@ impl Record {
         let ids: HashSet<_> = self.devices.iter().map(|device| &device.id).collect();
         for row in &self.results {
             if !ids.contains(&row.device) {
-                return Err(format!("has a row of the device '{}', which it does not list", row.device));
+                return Err(format!(
+                    "has a row of the device '{}', which it does not list",
+                    row.device
+                ));
             }
-            let mut times = [row.median_s, row.min_s, row.ci_low_s, row.ci_high_s].into_iter().flatten();
+            let mut times =
+                [row.median_s, row.min_s, row.ci_low_s, row.ci_high_s].into_iter().flatten();
             if let Some(time) = times.find(|time| !(1e-12..1e9).contains(time)) {
-                return Err(format!("gives {} the impossible time of {time} s; mend or remove that row", row.title()));
+                return Err(format!(
+                    "gives {} the impossible time of {time} s; mend or remove that row",
+                    row.title()
+                ));
             }
         }
         Ok(())

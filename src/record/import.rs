@@ -13,8 +13,19 @@ use crate::tensor::DType;
 use crate::{Error, Result};
 
 const OWN_COLUMNS: [&str; 6] = ["device", "op", "dtype", "params", "status", "median_s"];
-const OWN_FIGURES: [&str; 11] =
-    ["error", "median_s", "min_s", "flops", "bytes", "nominal_flops", "spread", "ceiling_share", "ci_low_s", "ci_high_s", "memory_bytes"];
+const OWN_FIGURES: [&str; 11] = [
+    "error",
+    "median_s",
+    "min_s",
+    "flops",
+    "bytes",
+    "nominal_flops",
+    "spread",
+    "ceiling_share",
+    "ci_low_s",
+    "ci_high_s",
+    "memory_bytes",
+];
 
 impl Record {
     /// The `tool.name` of a record that was read from `torchure.py`'s CSV.
@@ -27,7 +38,8 @@ impl Record {
     pub fn import(path: impl AsRef<Path>, sweep_dtype: Option<DType>) -> Result<Self> {
         let path = path.as_ref();
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::from_bytes(&read_whole(path)?, &name, sweep_dtype).map_err(|cause| Error::file(path, cause))
+        Self::from_bytes(&read_whole(path)?, &name, sweep_dtype)
+            .map_err(|cause| Error::file(path, cause))
     }
 
     fn from_bytes(bytes: &[u8], name: &str, sweep_dtype: Option<DType>) -> Result<Self, String> {
@@ -54,11 +66,27 @@ impl Record {
 
 fn bare(tool: &str, devices: Vec<DeviceInfo>, results: Vec<Row>) -> Record {
     let tool = Tool { name: tool.into(), ..Tool::default() };
-    Record { schema: SCHEMA, tool, host: Default::default(), started: String::new(), unfinished: false, devices, results }
+    Record {
+        schema: SCHEMA,
+        tool,
+        host: Default::default(),
+        started: String::new(),
+        unfinished: false,
+        devices,
+        results,
+    }
 }
 
 fn device(id: &str, name: &str, kind: DeviceKind) -> DeviceInfo {
-    DeviceInfo { id: id.into(), name: name.into(), kind, pci: None, model_id: [0; 2], driver: String::new(), features: vec![] }
+    DeviceInfo {
+        id: id.into(),
+        name: name.into(),
+        kind,
+        pci: None,
+        model_id: [0; 2],
+        driver: String::new(),
+        features: vec![],
+    }
 }
 
 fn own(sheet: &Sheet) -> Result<Record, String> {
@@ -68,10 +96,17 @@ fn own(sheet: &Sheet) -> Result<Record, String> {
         let name = line.text("device_name").unwrap_or(&row.device);
         match record.devices.iter().find(|device| device.id == row.device) {
             Some(known) if known.name != name => {
-                return Err(format!("line {}: {} names two devices; keep each run in a file of its own", line.number, row.device));
+                return Err(format!(
+                    "line {}: {} names two devices; keep each run in a file of its own",
+                    line.number, row.device
+                ));
             }
             Some(_) => {}
-            None => record.devices.push(device(&row.device, name, line.named("device_kind")?.unwrap_or(DeviceKind::Unknown))),
+            None => record.devices.push(device(
+                &row.device,
+                name,
+                line.named("device_kind")?.unwrap_or(DeviceKind::Unknown),
+            )),
         }
         record.results.push(row);
     }
@@ -83,8 +118,13 @@ fn own_row(line: &Line) -> Result<Row, String> {
     let word = |column| line.text(column).map(str::to_lowercase);
     let mut params = Params::new();
     for pair in word("params").unwrap_or_default().split_whitespace() {
-        let (name, value) = pair.split_once('=').ok_or_else(|| format!("line {}: params has '{pair:.40}', not name=value", line.number))?;
-        params.insert(name.into(), serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)));
+        let (name, value) = pair.split_once('=').ok_or_else(|| {
+            format!("line {}: params has '{pair:.40}', not name=value", line.number)
+        })?;
+        params.insert(
+            name.into(),
+            serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)),
+        );
     }
     let status = line.required("status", line.named("status")?)?;
     let time = |column| Ok::<_, String>(line.figure(column)?.filter(|_| status == Status::Ok));
@@ -110,7 +150,8 @@ fn own_row(line: &Line) -> Result<Row, String> {
         ci_low_s: time("ci_low_s")?,
         ci_high_s: time("ci_high_s")?,
         // In English, German, French, Spanish and the like, or as a number.
-        cache_resident: word("cache_resident").map(|word| word.starts_with(['t', 'w', 'v', 'y', '1'])),
+        cache_resident: word("cache_resident")
+            .map(|word| word.starts_with(['t', 'w', 'v', 'y', '1'])),
         memory_bytes: line.count("memory_bytes")?,
         experiment: word("experiment"),
         scaled_from: word("scaled_from"),
@@ -124,19 +165,31 @@ fn sweep(sheet: &Sheet, name: &str, dtype: Option<DType>) -> Result<Record, Stri
     // Of the thinnest case, in which the copies of B on several devices count least.
     let (mut thinness, mut element_bytes) = (0.0, 2.0);
     for line in sheet.lines() {
-        let (side, n) = (line.required("N", line.count("N")?.filter(|&side| side > 0))?, line.required("M", line.count("M")?.filter(|&n| n > 0))?);
+        let (side, n) = (
+            line.required("N", line.count("N")?.filter(|&side| side > 0))?,
+            line.required("M", line.count("M")?.filter(|&n| n > 0))?,
+        );
         let flops = 2.0 * side as f64 * side as f64 * n as f64;
-        let (rate, time) = (line.figure("TFlops")?.filter(|&rate| rate > 0.0), line.figure("Time_s")?);
+        let (rate, time) =
+            (line.figure("TFlops")?.filter(|&rate| rate > 0.0), line.figure("Time_s")?);
         // A spreadsheet may have rounded a short time to nothing, and the rate then tells it.
         let seconds = match (time, rate.map(|rate| flops / (1e12 * rate))) {
-            (Some(time), Some(implied)) if (time / implied - 1.0).abs() > 0.05 && time < 0.01 && implied < 0.01 => Some(implied),
+            (Some(time), Some(implied))
+                if (time / implied - 1.0).abs() > 0.05 && time < 0.01 && implied < 0.01 =>
+            {
+                Some(implied)
+            }
             (time, implied) => time.or(implied).filter(|&time| time > 0.0),
         };
-        let bytes = seconds.zip(line.figure("Bandwidth_GBps")?).map(|(seconds, rate)| 1e9 * rate * seconds);
+        let bytes =
+            seconds.zip(line.figure("Bandwidth_GBps")?).map(|(seconds, rate)| 1e9 * rate * seconds);
         if let Some(bytes) = bytes.filter(|_| side as f64 / n as f64 > thinness) {
-            (thinness, element_bytes) = (side as f64 / n as f64, bytes / (side as f64 * (side as f64 + 2.0 * n as f64)));
+            (thinness, element_bytes) =
+                (side as f64 / n as f64, bytes / (side as f64 * (side as f64 + 2.0 * n as f64)));
         }
-        let params = Params::from_iter([("m", side), ("n", n), ("k", side)].map(|(name, size)| (name.into(), size.into())));
+        let params = Params::from_iter(
+            [("m", side), ("n", n), ("k", side)].map(|(name, size)| (name.into(), size.into())),
+        );
         rows.push(Row {
             status: if seconds.is_some() { Status::Ok } else { Status::Skipped },
             reason: seconds.is_none().then(|| "NaN in the file".into()),

@@ -17,10 +17,10 @@ pub(crate) use csv::csv_text;
 pub use files::Destination;
 pub use host::Host;
 pub use row::{Params, Part, Row, Status};
+use serde::{Deserialize, Serialize};
 pub use soak::{Interval, Soak};
 pub use trace::Trace;
 pub use warning::Warning;
-use serde::{Deserialize, Serialize};
 
 use crate::engine::DeviceInfo;
 
@@ -98,7 +98,15 @@ impl Record {
             library: None,
         };
         let started = format!("{:.0}", jiff::Timestamp::now());
-        Self { schema: SCHEMA, tool, host: Host::this(), started, unfinished: false, devices: vec![], results: vec![] }
+        Self {
+            schema: SCHEMA,
+            tool,
+            host: Host::this(),
+            started,
+            unfinished: false,
+            devices: vec![],
+            results: vec![],
+        }
     }
 
     /// The rows of one device.

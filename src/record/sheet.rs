@@ -21,7 +21,10 @@ const HEADER_WITHIN: usize = 100;
 
 /// Headers match whatever their case, spaces and punctuation.
 fn canonical(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+    name.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|letter| letter.to_ascii_lowercase())
+        .collect()
 }
 
 impl Sheet {
@@ -32,16 +35,25 @@ impl Sheet {
         let names = |cells: &[String]| cells.iter().map(|cell| canonical(cell)).collect::<Vec<_>>();
         for delimiter in *b",;\t|" {
             let mut reader = csv::ReaderBuilder::new();
-            let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+            let reader = reader
+                .delimiter(delimiter)
+                .has_headers(false)
+                .flexible(true)
+                .from_reader(text.as_bytes());
             let mut records = reader.into_records().map_while(Result::ok).map(|record| {
                 let cells: Vec<_> = record.iter().map(unguarded).collect();
                 (record.position().map_or(0, csv::Position::line), cells)
             });
-            let mut candidates = records.by_ref().take(HEADER_WITHIN).map(|(_, cells)| names(&cells));
-            let Some(header) = candidates.find(|names| required.iter().all(|name| names.contains(name))) else {
+            let mut candidates =
+                records.by_ref().take(HEADER_WITHIN).map(|(_, cells)| names(&cells));
+            let Some(header) =
+                candidates.find(|names| required.iter().all(|name| names.contains(name)))
+            else {
                 continue;
             };
-            if let Some(twice) = required.iter().find(|name| header.iter().filter(|own| own == name).count() > 1) {
+            if let Some(twice) =
+                required.iter().find(|name| header.iter().filter(|own| own == name).count() > 1)
+            {
                 return Err(format!("has two columns named {twice}; remove one"));
             }
             let is_data = |cells: &[String]| {
@@ -50,7 +62,9 @@ impl Sheet {
             };
             let rows: Vec<_> = records.filter(|(_, cells)| is_data(cells)).collect();
             let width = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-            if let Some((line, _)) = rows.iter().find(|(_, cells)| cells.iter().skip(width).any(|cell| !cell.is_empty())) {
+            if let Some((line, _)) =
+                rows.iter().find(|(_, cells)| cells.iter().skip(width).any(|cell| !cell.is_empty()))
+            {
                 return Err(format!(
                     "line {line} has more cells than the header; if commas are decimal marks, save it with semicolons between the cells"
                 ));
@@ -86,7 +100,8 @@ impl Sheet {
 /// Without the apostrophe that keeps text from being a formula, or the `="…"` that keeps it text.
 fn unguarded(cell: &str) -> String {
     let cell = cell.trim();
-    let inner = cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
+    let inner =
+        cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
     inner.or(cell.strip_prefix('\'')).unwrap_or(cell).trim().into()
 }
 
@@ -99,27 +114,43 @@ fn decimal_mark_of(cell: &str) -> Option<char> {
         return Some(other);
     }
     let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let could_group = (1..=3).contains(&before.len()) && digits(before) && !before.starts_with('0') && after.len() == 3 && digits(after);
+    let could_group = (1..=3).contains(&before.len())
+        && digits(before)
+        && !before.starts_with('0')
+        && after.len() == 3
+        && digits(after);
     (!could_group).then_some(last)
 }
 
 impl Line<'_> {
     /// None if the column is missing or the cell is empty.
     pub fn text(&self, column: &str) -> Option<&str> {
-        let is_it = |name: &String| name.chars().eq(column.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()));
+        let is_it = |name: &String| {
+            name.chars().eq(column
+                .chars()
+                .filter(char::is_ascii_alphanumeric)
+                .map(|letter| letter.to_ascii_lowercase()))
+        };
         let cell = self.cells.get(self.sheet.header.iter().position(is_it)?)?;
         Some(cell.as_str()).filter(|cell| !cell.is_empty())
     }
 
     /// None for an empty cell, and for NaN as any program spells it.
     pub fn figure(&self, column: &str) -> Result<Option<f64>, String> {
-        const ABSENT: [&str; 9] = ["nan", "na", "n/a", "#n/a", "#num!", "#value!", "null", "none", "-"];
-        let Some(cell) = self.text(column).filter(|cell| !ABSENT.iter().any(|word| cell.eq_ignore_ascii_case(word))) else {
+        const ABSENT: [&str; 9] =
+            ["nan", "na", "n/a", "#n/a", "#num!", "#value!", "null", "none", "-"];
+        let Some(cell) = self
+            .text(column)
+            .filter(|cell| !ABSENT.iter().any(|word| cell.eq_ignore_ascii_case(word)))
+        else {
             return Ok(None);
         };
-        let fault = |cause: &str| format!("line {}: {column} is '{cell:.40}', {cause}", self.number);
+        let fault =
+            |cause: &str| format!("line {}: {column} is '{cell:.40}', {cause}", self.number);
         if self.sheet.decimal_mark.is_none() && cell.contains(['.', ',']) {
-            return Err(fault("which could be a fraction or thousands; save it with more decimals and no thousands separator"));
+            return Err(fault(
+                "which could be a fraction or thousands; save it with more decimals and no thousands separator",
+            ));
         }
         let digit = |character: char| match character {
             _ if Some(character) == self.sheet.decimal_mark => Some('.'),
@@ -133,17 +164,27 @@ impl Line<'_> {
 
     pub fn count(&self, column: &str) -> Result<Option<u64>, String> {
         match self.figure(column)? {
-            Some(figure) if figure.fract() != 0.0 => Err(format!("line {}: {column} is {figure}, not a whole number; mend that row", self.number)),
+            Some(figure) if figure.fract() != 0.0 => Err(format!(
+                "line {}: {column} is {figure}, not a whole number; mend that row",
+                self.number
+            )),
             figure => Ok(figure.map(|figure| figure as u64)),
         }
     }
 
     pub fn required<T>(&self, column: &str, value: Option<T>) -> Result<T, String> {
-        value.ok_or_else(|| format!("line {} has no {column}; mend or remove that row", self.number))
+        value
+            .ok_or_else(|| format!("line {} has no {column}; mend or remove that row", self.number))
     }
 
     /// A cell that names a value of `T`.
-    pub fn named<T: std::str::FromStr<Err = crate::Error>>(&self, column: &str) -> Result<Option<T>, String> {
-        self.text(column).map(str::parse).transpose().map_err(|error| format!("line {}: {error}", self.number))
+    pub fn named<T: std::str::FromStr<Err = crate::Error>>(
+        &self,
+        column: &str,
+    ) -> Result<Option<T>, String> {
+        self.text(column)
+            .map(str::parse)
+            .transpose()
+            .map_err(|error| format!("line {}: {error}", self.number))
     }
 }

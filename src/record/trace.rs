@@ -35,7 +35,9 @@ impl Trace {
             let bytes = part.map_or(row.memory_bytes.unwrap_or(0), |part| part.memory_bytes);
             self.events.extend([case, memory(start, bytes)]);
             self.events.extend(
-                spans.iter().map(|span| slice(&span.name, span.queue + 1, span.start_s, span.seconds)),
+                spans
+                    .iter()
+                    .map(|span| slice(&span.name, span.queue + 1, span.start_s, span.seconds)),
             );
             self.events.push(memory(start + seconds, 0));
         }
@@ -48,9 +50,7 @@ impl Trace {
         }
         self.devices.push(device.into());
         let pid = self.devices.len();
-        let name = |what: &str, tid: usize, name: &str| {
-            json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})
-        };
+        let name = |what: &str, tid: usize, name: &str| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}});
         self.events.extend([
             name("process_name", 0, device),
             name("thread_name", 0, "case"),

@@ -107,7 +107,8 @@ impl Comparison {
             listed(&news)
         );
 
-        let mut notes = [old.notes.clone(), new.notes.clone(), Fleet::caveats(&[&old, &new])].concat();
+        let mut notes =
+            [old.notes.clone(), new.notes.clone(), Fleet::caveats(&[&old, &new])].concat();
         let mut changes = Vec::new();
         for &(old, new) in &pairs {
             if old.label != new.label {
@@ -118,7 +119,8 @@ impl Comparison {
         changes.extend(olds.into_iter().flat_map(|old| changes_of(Some(old), None, 0.0)));
         changes.extend(news.into_iter().flat_map(|new| changes_of(None, Some(new), 0.0)));
         require!(
-            changes.iter().any(|change| change.noise.is_some() || !matches!(change.verdict, Verdict::Missing | Verdict::New)),
+            changes.iter().any(|change| change.noise.is_some()
+                || !matches!(change.verdict, Verdict::Missing | Verdict::New)),
             "the two runs share no measured case; run the same suite, with the same --dtype, for both"
         );
         Ok(Self { changes, notes })
@@ -126,31 +128,47 @@ impl Comparison {
 
     /// Whether any case is slower or newly failing.
     pub fn has_regression(&self) -> bool {
-        self.changes.iter().any(|change| matches!(change.verdict, Verdict::Slower | Verdict::NewlyFailing))
+        self.changes
+            .iter()
+            .any(|change| matches!(change.verdict, Verdict::Slower | Verdict::NewlyFailing))
     }
 }
 
 fn listed(models: &[&Model]) -> String {
-    let names: Vec<_> = models.iter().take(20).map(|model| format!("{} ({})", model.device.id, model.device.name)).collect();
+    let names: Vec<_> = models
+        .iter()
+        .take(20)
+        .map(|model| format!("{} ({})", model.device.id, model.device.name))
+        .collect();
     names.join(", ")
 }
 
 fn chosen<'a>(fleet: &'a Fleet, selector: Option<&str>, side: &str) -> Result<Vec<&'a Model>> {
     let all: Vec<_> = fleet.models.iter().collect();
     let Some(selector) = selector.map(str::to_lowercase) else { return Ok(all) };
-    let matching = |test: &dyn Fn(&Model) -> bool| all.iter().copied().filter(|model| test(model)).collect::<Vec<_>>();
+    let matching = |test: &dyn Fn(&Model) -> bool| {
+        all.iter().copied().filter(|model| test(model)).collect::<Vec<_>>()
+    };
     let by_id = matching(&|model| model.device.id == selector);
-    let found = if by_id.is_empty() { matching(&|model| model.label.to_lowercase().contains(&selector)) } else { by_id };
+    let found = if by_id.is_empty() {
+        matching(&|model| model.label.to_lowercase().contains(&selector))
+    } else {
+        by_id
+    };
     match found.len() {
         1 => Ok(found),
-        count => Err(Error::NoDevice(format!("'{selector}' matches {count} devices of {side}; choose from {}", listed(&all)))),
+        count => Err(Error::NoDevice(format!(
+            "'{selector}' matches {count} devices of {side}; choose from {}",
+            listed(&all)
+        ))),
     }
 }
 
 /// Takes out the pairs: the same card, then the only one of a model, then the only one of all.
 fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a Model, &'a Model)> {
     fn same_model(a: &Model, b: &Model) -> bool {
-        (&a.device.name, a.device.backend(), &a.library) == (&b.device.name, b.device.backend(), &b.library)
+        (&a.device.name, a.device.backend(), &a.library)
+            == (&b.device.name, b.device.backend(), &b.library)
     }
     let are_only = olds.len() == 1 && news.len() == 1;
     let rules: [&dyn Fn(&Model, &Model) -> bool; 5] = [
@@ -180,18 +198,30 @@ fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<C
     let mut ids: Vec<_> = old.iter().chain(&new).map(|model| model.device.id.as_str()).collect();
     ids.dedup();
     let in_old = |key| old.and_then(|model| model.case(key));
-    let added = new.iter().flat_map(|model| &model.cases).filter(|case| in_old(&case.key).is_none());
+    let added =
+        new.iter().flat_map(|model| &model.cases).filter(|case| in_old(&case.key).is_none());
     let change = |case: &'_ Case| {
         let [before, after] = [old, new].map(|model| model.and_then(|model| model.case(&case.key)));
         let [old_s, new_s] = [before, after].map(|case| case.and_then(|case| case.row.median_s));
         let [failed, fails] = [before, after].map(|case| case.is_some_and(|case| case.has_failed));
-        let both = before.zip(after).filter(|(before, after)| before.row.status == Status::Ok && after.row.status == Status::Ok);
-        let noise = both.map(|(before, after)| threshold.max(noise_of(before).hypot(noise_of(after))));
+        let both = before.zip(after).filter(|(before, after)| {
+            before.row.status == Status::Ok && after.row.status == Status::Ok
+        });
+        let noise =
+            both.map(|(before, after)| threshold.max(noise_of(before).hypot(noise_of(after))));
         let verdict = match (both.zip(noise), failed, fails) {
             (_, false, true) => Verdict::NewlyFailing,
             (_, true, true) => Verdict::StillFailing,
-            (Some(((before, after), noise)), ..) if is_slower(&before.row, &after.row, noise, threshold) => Verdict::Slower,
-            (Some(((before, after), noise)), ..) if is_slower(&after.row, &before.row, noise, threshold) => Verdict::Faster,
+            (Some(((before, after), noise)), ..)
+                if is_slower(&before.row, &after.row, noise, threshold) =>
+            {
+                Verdict::Slower
+            }
+            (Some(((before, after), noise)), ..)
+                if is_slower(&after.row, &before.row, noise, threshold) =>
+            {
+                Verdict::Faster
+            }
             (Some(_), ..) => Verdict::Same,
             _ if old_s.is_some() => Verdict::Missing,
             _ if new_s.is_some() => Verdict::New,
@@ -206,7 +236,11 @@ fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<C
 /// How far the median may be from that of another run. Repeated runs show it themselves.
 fn noise_of(case: &Case) -> f64 {
     let row = &case.row;
-    let reach = row.ci_low_s.zip(row.ci_high_s).zip(row.median_s).map(|((low, high), middle)| (high - low) / 2.0 / middle);
+    let reach = row
+        .ci_low_s
+        .zip(row.ci_high_s)
+        .zip(row.median_s)
+        .map(|((low, high), middle)| (high - low) / 2.0 / middle);
     reach.or(row.spread).unwrap_or(0.0) * if case.runs.len() > 2 { 1.0 } else { BETWEEN_RUNS }
 }
 
@@ -214,5 +248,6 @@ fn noise_of(case: &Case) -> f64 {
 /// fastest sample too.
 fn is_slower(old: &Row, new: &Row, noise: f64, threshold: f64) -> bool {
     let ratio = |field: fn(&Row) -> Option<f64>| Some(field(new)? / field(old)?);
-    ratio(|row| row.median_s).is_some_and(|ratio| ratio > 1.0 + noise) && ratio(|row| row.min_s).is_none_or(|ratio| ratio > 1.0 + threshold)
+    ratio(|row| row.median_s).is_some_and(|ratio| ratio > 1.0 + noise)
+        && ratio(|row| row.min_s).is_none_or(|ratio| ratio > 1.0 + threshold)
 }

@@ -45,8 +45,11 @@ impl Document {
     /// Each with a file name of its own.
     pub fn charts(&self) -> impl Iterator<Item = (String, &Chart)> {
         let blocks = self.sections.iter().flat_map(|section| &section.blocks);
-        let charts = blocks.flat_map(|block| if let Block::Charts(charts) = block { &charts[..] } else { &[] });
-        charts.enumerate().map(|(index, chart)| (format!("{:02}-{:.60}.svg", index + 1, slug(&chart.title)), chart))
+        let charts = blocks
+            .flat_map(|block| if let Block::Charts(charts) = block { &charts[..] } else { &[] });
+        charts.enumerate().map(|(index, chart)| {
+            (format!("{:02}-{:.60}.svg", index + 1, slug(&chart.title)), chart)
+        })
     }
 
     pub fn to_html(&self) -> String {
@@ -54,9 +57,15 @@ impl Document {
             Block::Lead(text) => json!({"kind": "lead", "text": inert(text)}),
             Block::Text(text) => json!({"kind": "text", "text": inert(text)}),
             Block::Warning(text) => json!({"kind": "warning", "text": inert(text)}),
-            Block::Charts(charts) => json!({"kind": "charts", "charts": charts.iter().map(Chart::to_element).collect::<Value>()}),
-            Block::Table(caption, table) => json!({"kind": "table", "text": inert(caption), "table": table}),
-            Block::Details(caption, table) => json!({"kind": "details", "text": inert(caption), "table": table}),
+            Block::Charts(charts) => {
+                json!({"kind": "charts", "charts": charts.iter().map(Chart::to_element).collect::<Value>()})
+            }
+            Block::Table(caption, table) => {
+                json!({"kind": "table", "text": inert(caption), "table": table})
+            }
+            Block::Details(caption, table) => {
+                json!({"kind": "details", "text": inert(caption), "table": table})
+            }
         };
         let section = |section: &Section| {
             let blocks: Value = section.blocks.iter().map(block).collect();
@@ -69,33 +78,52 @@ impl Document {
             "style": format!("{}{}", include_str!("assets/page.css"), chart::STYLE),
         });
         // The name's ending turns escaping on.
-        let page = minijinja::Environment::new().render_named_str("page.html", include_str!("assets/page.html"), Serde(&context));
+        let page = minijinja::Environment::new().render_named_str(
+            "page.html",
+            include_str!("assets/page.html"),
+            Serde(&context),
+        );
         page.expect("the template is valid")
     }
 
     pub fn to_markdown(&self, chart_folder: Option<&str>) -> String {
         let mut names = self.charts().map(|(name, _)| name);
-        let mut parts = vec![format!("# {}\n", escaped_markdown(&self.title)), escaped_markdown(&self.subtitle) + "\n"];
+        let mut parts = vec![
+            format!("# {}\n", escaped_markdown(&self.title)),
+            escaped_markdown(&self.subtitle) + "\n",
+        ];
         for section in &self.sections {
             let mut own = Vec::new();
             for block in &section.blocks {
                 match block {
-                    Block::Lead(text) => own.push(format!("**{}**\n", escaped_markdown(text).trim())),
+                    Block::Lead(text) => {
+                        own.push(format!("**{}**\n", escaped_markdown(text).trim()))
+                    }
                     Block::Text(text) => own.push(escaped_markdown(text) + "\n"),
                     Block::Warning(text) => own.push(format!("> {}\n", escaped_markdown(text))),
-                    Block::Charts(charts) => own.extend(charts.iter().zip(names.by_ref()).filter_map(|(chart, name)| {
-                        let folder = chart_folder?.replace('<', "%3C").replace('>', "%3E");
-                        let path = if folder.is_empty() { name } else { format!("{folder}/{name}") };
-                        Some(format!("![{}](<{path}>)\n", escaped_markdown(&chart.title)))
-                    })),
+                    Block::Charts(charts) => {
+                        own.extend(charts.iter().zip(names.by_ref()).filter_map(|(chart, name)| {
+                            let folder = chart_folder?.replace('<', "%3C").replace('>', "%3E");
+                            let path =
+                                if folder.is_empty() { name } else { format!("{folder}/{name}") };
+                            Some(format!("![{}](<{path}>)\n", escaped_markdown(&chart.title)))
+                        }))
+                    }
                     Block::Table(caption, table) | Block::Details(caption, table) => {
-                        own.extend((!caption.is_empty()).then(|| format!("### {}\n", escaped_markdown(caption))));
+                        own.extend(
+                            (!caption.is_empty())
+                                .then(|| format!("### {}\n", escaped_markdown(caption))),
+                        );
                         own.push(table.to_markdown());
                     }
                 }
             }
             if !own.is_empty() {
-                parts.extend([format!("## {}\n", section.title), format!("{}\n", section.guide)].into_iter().chain(own));
+                parts.extend(
+                    [format!("## {}\n", section.title), format!("{}\n", section.guide)]
+                        .into_iter()
+                        .chain(own),
+                );
             }
         }
         parts.join("\n")

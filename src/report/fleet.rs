@@ -76,7 +76,8 @@ pub(super) struct Run {
 
 /// What identifies a case across files, whatever the order of its parameters.
 fn key(row: &Row) -> String {
-    let mut pairs: Vec<_> = row.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let mut pairs: Vec<_> =
+        row.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
     pairs.sort_unstable();
     format!("{} {} {}", row.op, row.dtype, pairs.join(" "))
 }
@@ -101,7 +102,8 @@ impl Fleet {
     }
 
     pub fn add(&mut self, mut record: Record) {
-        (self.runs, self.unfinished) = (self.runs + 1, self.unfinished + usize::from(record.unfinished));
+        (self.runs, self.unfinished) =
+            (self.runs + 1, self.unfinished + usize::from(record.unfinished));
         self.days.extend(record.started.get(..10).map(Into::into));
         if !record.tool.shaders.is_empty() {
             self.shaders.insert(record.tool.shaders.clone());
@@ -110,29 +112,38 @@ impl Fleet {
         self.has_debug_build |= record.tool.build == "debug";
         let known = self.hosts.len();
         let number = *self.hosts.entry(record.host.name.clone()).or_insert(known + 1);
-        let host = if self.anonymous { format!("machine {number}") } else { record.host.name.clone() };
+        let host =
+            if self.anonymous { format!("machine {number}") } else { record.host.name.clone() };
 
         let mut places = HashMap::new();
         for mut row in std::mem::take(&mut record.results) {
             // A self-test's rows are ok and have no time.
-            let Some(device) = record.devices.iter().find(|device| device.id == row.device) else { continue };
+            let Some(device) = record.devices.iter().find(|device| device.id == row.device) else {
+                continue;
+            };
             if row.status == Status::Ok && row.median_s.is_none() {
                 continue;
             }
             if self.anonymous && !record.host.name.is_empty() {
                 row.reason = row.reason.map(|reason| reason.replace(&record.host.name, &host));
             }
-            let (model, unit) = *places.entry(&device.id).or_insert_with(|| self.place(&record, device, &host));
+            let (model, unit) =
+                *places.entry(&device.id).or_insert_with(|| self.place(&record, device, &host));
             self.models[model].add(unit, row);
         }
     }
 
     /// The model and the unit of a device, which are added if they are new.
     fn place(&mut self, record: &Record, device: &DeviceInfo, host: &str) -> (usize, usize) {
-        let unit = format!("{host} {}", device.pci.as_ref().unwrap_or(&device.id)).trim().to_owned();
+        let unit =
+            format!("{host} {}", device.pci.as_ref().unwrap_or(&device.id)).trim().to_owned();
         let library = record.tool.library.clone();
         let label = label(device, library.as_deref());
-        let key = if self.grouping == Grouping::ByUnit { format!("{label} {unit}") } else { label.clone() };
+        let key = if self.grouping == Grouping::ByUnit {
+            format!("{label} {unit}")
+        } else {
+            label.clone()
+        };
         let index = *self.index.entry(key).or_insert(self.models.len());
         if index == self.models.len() {
             self.models.push(Model {
@@ -164,13 +175,16 @@ impl Fleet {
                 model.ceilings.include(&case.row);
             }
         }
-        self.models.sort_by_key(|model| (model.library.is_some(), model.device.kind == DeviceKind::Software));
+        self.models.sort_by_key(|model| {
+            (model.library.is_some(), model.device.kind == DeviceKind::Software)
+        });
         self
     }
 
     /// Why the runs of these fleets may not be comparable.
     pub fn caveats(fleets: &[&Self]) -> Vec<String> {
-        let shaders: BTreeSet<_> = fleets.iter().flat_map(|fleet| &fleet.shaders).map(String::as_str).collect();
+        let shaders: BTreeSet<_> =
+            fleets.iter().flat_map(|fleet| &fleet.shaders).map(String::as_str).collect();
         let methods: BTreeSet<_> = fleets.iter().flat_map(|fleet| &fleet.methods).collect();
         let mut caveats = Vec::new();
         if shaders.len() > 1 {
@@ -178,7 +192,8 @@ impl Fleet {
             caveats.push(format!("The runs differ in shader version ({versions:.200}), so a difference may be the kernels' and not the hardware's."));
         }
         if methods.len() > 1 {
-            caveats.push("The runs differ in their method of timing. Repeat the older ones.".into());
+            caveats
+                .push("The runs differ in their method of timing. Repeat the older ones.".into());
         }
         if fleets.iter().any(|fleet| fleet.has_debug_build) {
             caveats.push("A run was made by a debug build, whose times mean little.".into());
@@ -188,14 +203,19 @@ impl Fleet {
 
     /// The yardstick that ran on the same model.
     pub fn yardstick_of(&self, model: &Model) -> Option<&Model> {
-        let on_it = |other: &&Model| other.library.is_some() && other.device.name == model.device.name;
+        let on_it =
+            |other: &&Model| other.library.is_some() && other.device.name == model.device.name;
         self.models.iter().find(on_it).filter(|_| model.library.is_none())
     }
 }
 
 /// Models with one label are one model.
 fn label(device: &DeviceInfo, library: Option<&str>) -> String {
-    let threads = device.driver.rsplit_once(", ").map(|(_, threads)| threads).filter(|text| text.ends_with("threads"));
+    let threads = device
+        .driver
+        .rsplit_once(", ")
+        .map(|(_, threads)| threads)
+        .filter(|text| text.ends_with("threads"));
     let how = match (library, device.kind) {
         (Some(library), _) => library.into(),
         (_, DeviceKind::Unknown) => return device.name.clone(),
@@ -219,14 +239,26 @@ impl Model {
         let key = key(&row);
         let index = self.index.get(&key).copied().unwrap_or_else(|| {
             self.index.insert(key.clone(), self.cases.len());
-            self.cases.push(Case { key, row: row.clone(), runs: vec![], has_failed: false, experiments: vec![] });
+            self.cases.push(Case {
+                key,
+                row: row.clone(),
+                runs: vec![],
+                has_failed: false,
+                experiments: vec![],
+            });
             self.cases.len() - 1
         });
         let case = &mut self.cases[index];
         case.has_failed |= row.status == Status::Failed;
-        case.experiments.extend(row.experiment.clone().filter(|name| !case.experiments.contains(name)));
+        case.experiments
+            .extend(row.experiment.clone().filter(|name| !case.experiments.contains(name)));
         if let Some(median_s) = row.median_s.filter(|_| row.status == Status::Ok) {
-            case.runs.push(Run { unit, median_s, min_s: row.min_s, ceiling_share: row.ceiling_share });
+            case.runs.push(Run {
+                unit,
+                median_s,
+                min_s: row.min_s,
+                ceiling_share: row.ceiling_share,
+            });
             if case.row.status != Status::Ok {
                 case.row = row;
             }
@@ -254,11 +286,15 @@ impl Case {
     }
 
     fn merge(&mut self) {
-        let all = |field: fn(&Run) -> Option<f64>| Some(self.runs.iter().filter_map(field).collect::<Vec<_>>()).filter(|values| !values.is_empty());
+        let all = |field: fn(&Run) -> Option<f64>| {
+            Some(self.runs.iter().filter_map(field).collect::<Vec<_>>())
+                .filter(|values| !values.is_empty())
+        };
         let medians = all(|run| Some(run.median_s));
         self.row.median_s = medians.as_deref().map(median);
         if let Some(medians) = medians.filter(|medians| medians.len() > 1) {
-            [self.row.ci_low_s, self.row.ci_high_s] = [0.05, 0.95].map(|share| Some(quantile(&medians, share)));
+            [self.row.ci_low_s, self.row.ci_high_s] =
+                [0.05, 0.95].map(|share| Some(quantile(&medians, share)));
             self.row.min_s = all(|run| run.min_s).as_deref().map(median);
             self.row.ceiling_share = all(|run| run.ceiling_share).as_deref().map(median);
         }

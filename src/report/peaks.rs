@@ -23,14 +23,18 @@ impl Peaks {
         let data = include_bytes!("assets/peaks.csv");
         let reader = csv::ReaderBuilder::new().comment(Some(b'#')).from_reader(&data[..]);
         let mut all = reader.into_deserialize().map(|peaks| peaks.expect("the file is valid"));
-        all.find(|peaks: &Self| peaks.model.eq_ignore_ascii_case(name)).filter(|_| device.kind == DeviceKind::Discrete)
+        all.find(|peaks: &Self| peaks.model.eq_ignore_ascii_case(name))
+            .filter(|_| device.kind == DeviceKind::Discrete)
     }
 
     /// A row's share of the peak that binds its case. A half type is held to the matrix units,
     /// whether or not it ran on them.
     pub fn share(&self, row: &Row) -> Option<f64> {
         let peak = if row.dtype.size() == 2 { self.matrix_tflops } else { self.vector_tflops };
-        Some((row.flops_per_second()? / 1e12 / peak).max(row.bytes_per_second()? / 1e9 / self.memory_gbps))
+        Some(
+            (row.flops_per_second()? / 1e12 / peak)
+                .max(row.bytes_per_second()? / 1e9 / self.memory_gbps),
+        )
     }
 }
 
@@ -41,13 +45,20 @@ mod tests {
     #[test]
     fn only_an_exact_model_has_published_peaks() {
         let matrix = |name: &str| {
-            let card = DeviceInfo { name: name.into(), kind: DeviceKind::Discrete, ..DeviceInfo::cpu() };
+            let card =
+                DeviceInfo { name: name.into(), kind: DeviceKind::Discrete, ..DeviceInfo::cpu() };
             Peaks::of(&card).map(|peaks| peaks.matrix_tflops)
         };
         assert_eq!(matrix("AMD Instinct MI250 (gfx90a:sramecc+:xnack-)"), Some(181.0));
         assert_eq!(matrix("AMD Radeon RX 7900 XTX (RADV NAVI31)"), Some(122.9));
         assert_eq!(matrix("Intel(R) Arc(TM) B580 Graphics"), Some(116.7));
-        for name in ["NVIDIA GeForce RTX 4090 Laptop GPU", "AMD Instinct MI250X/MI250", "NVIDIA H200 NVL", "2 × NVIDIA H200", ""] {
+        for name in [
+            "NVIDIA GeForce RTX 4090 Laptop GPU",
+            "AMD Instinct MI250X/MI250",
+            "NVIDIA H200 NVL",
+            "2 × NVIDIA H200",
+            "",
+        ] {
             assert_eq!(matrix(name), None, "{name}");
         }
     }

@@ -27,7 +27,11 @@ pub struct ReadOptions {
 }
 
 /// A file that is named must be readable. One in a folder may be something else, or half written.
-pub(super) fn fleet(paths: &[impl AsRef<Path>], options: &ReadOptions, grouping: Grouping) -> Result<Fleet> {
+pub(super) fn fleet(
+    paths: &[impl AsRef<Path>],
+    options: &ReadOptions,
+    grouping: Grouping,
+) -> Result<Fleet> {
     let mut files = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
         if path.is_dir() {
@@ -37,22 +41,32 @@ pub(super) fn fleet(paths: &[impl AsRef<Path>], options: &ReadOptions, grouping:
         }
     }
     // A run's CSV repeats its JSON.
-    let is_json = |path: &Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-    let runs: HashSet<_> = files.iter().filter(|file| is_json(&file.0)).map(|file| file.0.with_extension("")).collect();
+    let is_json =
+        |path: &Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+    let runs: HashSet<_> = files
+        .iter()
+        .filter(|file| is_json(&file.0))
+        .map(|file| file.0.with_extension(""))
+        .collect();
     let mut seen = HashSet::new();
     files.retain(|(path, _)| {
-        (is_json(path) || !runs.contains(&path.with_extension(""))) && seen.insert(path.canonicalize().unwrap_or(path.clone()))
+        (is_json(path) || !runs.contains(&path.with_extension("")))
+            && seen.insert(path.canonicalize().unwrap_or(path.clone()))
     });
 
     let (mut fleet, mut left_out) = (Fleet::new(grouping), Vec::new());
     fleet.anonymous = options.anonymous;
     for batch in files.chunks(AT_ONCE) {
-        let records: Vec<_> = batch.par_iter().map(|(path, _)| Record::import(path, options.sweep_dtype)).collect();
+        let records: Vec<_> =
+            batch.par_iter().map(|(path, _)| Record::import(path, options.sweep_dtype)).collect();
         for (record, (_, is_named)) in records.into_iter().zip(batch) {
             match record {
                 Ok(record) => {
-                    let is_guess = record.tool.name == Record::TORCHURE && options.sweep_dtype.is_none();
-                    if let Some(row) = record.results.first().filter(|row| is_guess && row.dtype == DType::BF16) {
+                    let is_guess =
+                        record.tool.name == Record::TORCHURE && options.sweep_dtype.is_none();
+                    if let Some(row) =
+                        record.results.first().filter(|row| is_guess && row.dtype == DType::BF16)
+                    {
                         fleet.notes.push(format!("{} is taken to be {}, the script's default; --dtype f16 says otherwise", record.devices[0].name, row.dtype));
                     }
                     fleet.add(record);
@@ -63,7 +77,10 @@ pub(super) fn fleet(paths: &[impl AsRef<Path>], options: &ReadOptions, grouping:
         }
     }
     let cause = left_out.first().map(|error| format!(" ({error})")).unwrap_or_default();
-    require!(!fleet.models.is_empty(), "no results were found{cause}; name the JSON or CSV files that `tilemark bench` saved");
+    require!(
+        !fleet.models.is_empty(),
+        "no results were found{cause}; name the JSON or CSV files that `tilemark bench` saved"
+    );
     fleet.notes.extend(left_out.iter().take(MOST_NAMED).map(|error| format!("left out {error}")));
     if left_out.len() > MOST_NAMED {
         fleet.notes.push(format!("left out {} more", counted(left_out.len() - MOST_NAMED, "file")));
@@ -75,7 +92,10 @@ pub(super) fn fleet(paths: &[impl AsRef<Path>], options: &ReadOptions, grouping:
 /// Links to folders are not followed, because they can form a ring.
 fn gather(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
     let entries = std::fs::read_dir(folder).map_err(|error| Error::file(folder, error))?;
-    let mut entries: Vec<_> = entries.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).collect();
+    let mut entries: Vec<_> = entries
+        .flatten()
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+        .collect();
     entries.sort_by_key(std::fs::DirEntry::file_name);
     for entry in entries {
         let path = entry.path();

@@ -60,7 +60,9 @@ impl Table {
     }
 
     pub fn to_json(&self) -> String {
-        let object = |row: &Vec<String>| self.header.iter().cloned().zip(row.iter().cloned()).collect::<serde_json::Value>();
+        let object = |row: &Vec<String>| {
+            self.header.iter().cloned().zip(row.iter().cloned()).collect::<serde_json::Value>()
+        };
         format!("{:#}\n", self.rows.iter().map(object).collect::<serde_json::Value>())
     }
 

@@ -3,16 +3,24 @@
 /// It must not move the cursor, break the line or turn the writing direction.
 pub(crate) fn inert(text: &str) -> String {
     let is_active = |character: char| {
-        character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     text.replace(is_active, " ")
 }
 
 /// Text that Markdown shows as it is.
 pub(crate) fn escaped_markdown(text: &str) -> String {
-    let escape = |character: char| "\\|*_`[]<>&~#$".contains(character).then_some('\\').into_iter().chain([character]);
+    let escape = |character: char| {
+        "\\|*_`[]<>&~#$".contains(character).then_some('\\').into_iter().chain([character])
+    };
     // A bare address would become a link.
-    inert(text).chars().flat_map(escape).collect::<String>().replace("://", "\\://").replace("www.", "www\\.")
+    inert(text)
+        .chars()
+        .flat_map(escape)
+        .collect::<String>()
+        .replace("://", "\\://")
+        .replace("www.", "www\\.")
 }
 
 /// Text between the tags of an SVG, or in an attribute.
@@ -27,7 +35,11 @@ pub(super) fn shortened(text: &str, most: usize) -> String {
         return text.into();
     }
     let tail = most * 2 / 5;
-    characters[..most - tail - 1].iter().chain(&['…']).chain(&characters[characters.len() - tail..]).collect()
+    characters[..most - tail - 1]
+        .iter()
+        .chain(&['…'])
+        .chain(&characters[characters.len() - tail..])
+        .collect()
 }
 
 /// Such as `1 file` and `3 files`.

@@ -1,7 +1,8 @@
 //! Numbers with units, to three significant figures.
 
 pub(crate) fn figure(value: f64) -> String {
-    let decimals = if value == 0.0 { 0 } else { (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize };
+    let decimals =
+        if value == 0.0 { 0 } else { (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize };
     format!("{value:.decimals$}")
 }
 
@@ -15,7 +16,11 @@ pub(crate) fn byte_rate(per_second: f64) -> String {
 
 pub(crate) fn bytes(count: u64) -> String {
     let power = (count.max(1).ilog2() / 10).clamp(1, 4) as usize;
-    format!("{} {}iB", figure(count as f64 / (1u64 << (10 * power)) as f64), ["K", "M", "G", "T"][power - 1])
+    format!(
+        "{} {}iB",
+        figure(count as f64 / (1u64 << (10 * power)) as f64),
+        ["K", "M", "G", "T"][power - 1]
+    )
 }
 
 pub(crate) fn error(relative: f64) -> String {

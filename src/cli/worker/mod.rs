@@ -30,9 +30,12 @@ pub(super) fn list(backends: &[&str]) -> Vec<DeviceInfo> {
     let processes: Vec<_> = backends.iter().map(ask).collect();
     let mut listed = Vec::new();
     for (backend, process) in backends.iter().zip(processes) {
-        match process.and_then(|mut process| process.answer::<Vec<_>>(LISTING_PATIENCE, &mut drop)) {
+        match process.and_then(|mut process| process.answer::<Vec<_>>(LISTING_PATIENCE, &mut drop))
+        {
             Ok(devices) => listed.extend(devices),
-            Err(fault) => print::note(format!("{backend} devices are left out, because listing them failed: {fault}")),
+            Err(fault) => print::note(format!(
+                "{backend} devices are left out, because listing them failed: {fault}"
+            )),
         }
     }
     listed
@@ -64,7 +67,12 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(devices: &[DeviceInfo], settings: &Settings) -> Self {
-        Self { devices: devices.to_vec(), settings: settings.clone(), without: vec![], process: None }
+        Self {
+            devices: devices.to_vec(),
+            settings: settings.clone(),
+            without: vec![],
+            process: None,
+        }
     }
 
     /// The features that have crashed.
@@ -73,7 +81,12 @@ impl Worker {
     }
 
     /// Sends a request. If an optional feature crashes, later requests go without it.
-    pub fn call<T: DeserializeOwned>(&mut self, request: &Request, patience: f64, on_soak: &mut dyn FnMut(soak::Progress)) -> Result<T, Fault> {
+    pub fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        patience: f64,
+        on_soak: &mut dyn FnMut(soak::Progress),
+    ) -> Result<T, Fault> {
         let mut process = self.process.take().map_or_else(|| self.open(patience), Ok)?;
         process.send(request);
         let mut answer = process.answer(patience, on_soak);
@@ -91,7 +104,11 @@ impl Worker {
     }
 
     /// As [`Worker::call`], but after the crash of an optional feature it asks again.
-    pub fn insist<T: DeserializeOwned>(&mut self, request: &Request, patience: f64) -> Result<T, Fault> {
+    pub fn insist<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        patience: f64,
+    ) -> Result<T, Fault> {
         loop {
             match self.call(request, patience, &mut drop) {
                 Err(Fault::Lost { suspect: Some(_), .. }) => {}
@@ -129,7 +146,9 @@ impl Worker {
             Feature::MatrixUnits => !row.is_streaming(),
             Feature::Subgroups => row.op != "add",
         };
-        if let Some((_, feature)) = self.without.iter().rfind(|&&(_, feature)| serves(feature) && row.status == Status::Ok) {
+        if let Some((_, feature)) =
+            self.without.iter().rfind(|&&(_, feature)| serves(feature) && row.status == Status::Ok)
+        {
             let text = format!("measured without {feature}, on which the driver failed; update it");
             row.warnings.push(Warning::new("lost-feature", text));
         }
@@ -138,7 +157,11 @@ impl Worker {
     fn open(&self, patience: f64) -> Result<Process, Fault> {
         let mut process = Process::start()?;
         let Self { devices, without, settings, .. } = self;
-        process.send(&Request::Open { devices: devices.clone(), without: without.clone(), settings: settings.clone() });
+        process.send(&Request::Open {
+            devices: devices.clone(),
+            without: without.clone(),
+            settings: settings.clone(),
+        });
         process.answer(patience, &mut drop).map(|()| process)
     }
 }

@@ -36,7 +36,8 @@ impl Process {
             let mut command = Command::new(std::env::current_exe()?);
             command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()
         };
-        let mut child = spawn().map_err(|error| Fault::Refused(format!("cannot start a worker process: {error}")))?;
+        let mut child = spawn()
+            .map_err(|error| Fault::Refused(format!("cannot start a worker process: {error}")))?;
         let output = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, replies) = mpsc::channel();
         std::thread::spawn(move || {
@@ -54,18 +55,29 @@ impl Process {
 
     pub fn send(&mut self, request: &Request) {
         // If the worker has gone, the wait for its answer says how.
-        let _ = self.child.stdin.as_mut().expect("it is piped").write_all(format!("{}\n", serde_json::json!(request)).as_bytes());
+        let _ = self
+            .child
+            .stdin
+            .as_mut()
+            .expect("it is piped")
+            .write_all(format!("{}\n", serde_json::json!(request)).as_bytes());
     }
 
     /// Waits for an answer. The worker counts as hung after `patience` seconds, or for a soak,
     /// after that many with no interval.
-    pub fn answer<T: DeserializeOwned>(&mut self, patience: f64, on_soak: &mut dyn FnMut(soak::Progress)) -> Result<T, Fault> {
+    pub fn answer<T: DeserializeOwned>(
+        &mut self,
+        patience: f64,
+        on_soak: &mut dyn FnMut(soak::Progress),
+    ) -> Result<T, Fault> {
         // Counted in ticks, so that time spent suspended does not count.
         let (mut waited, mut suspect) = (0.0, None);
         while !interrupt::is_requested() {
             let reason = match self.replies.recv_timeout(TICK) {
                 Ok(Reply::Done(value)) => {
-                    return serde_json::from_value(value).map_err(|error| Fault::Refused(format!("the worker's answer is unreadable: {error}")));
+                    return serde_json::from_value(value).map_err(|error| {
+                        Fault::Refused(format!("the worker's answer is unreadable: {error}"))
+                    });
                 }
                 Ok(Reply::Refused(cause)) => return Err(Fault::Refused(cause)),
                 Ok(Reply::Compiling(latest)) => {
@@ -86,7 +98,9 @@ impl Process {
                     continue;
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    format!("the device hung: no answer in {patience:.0} s; if it is only slow, raise --timeout")
+                    format!(
+                        "the device hung: no answer in {patience:.0} s; if it is only slow, raise --timeout"
+                    )
                 }
                 Ok(Reply::Panicked(message)) => format!("the worker panicked: {message:.300}"),
                 Err(RecvTimeoutError::Disconnected) => {
@@ -95,7 +109,8 @@ impl Process {
                     if interrupt::is_requested() {
                         break;
                     }
-                    let (reason, is_crash) = self.child.wait().map_or_else(|error| (error.to_string(), false), death);
+                    let (reason, is_crash) =
+                        self.child.wait().map_or_else(|error| (error.to_string(), false), death);
                     suspect = suspect.filter(|_| is_crash);
                     reason
                 }
@@ -109,8 +124,13 @@ impl Process {
 /// How the worker ended, and whether that was its own doing.
 fn death(status: ExitStatus) -> (String, bool) {
     #[cfg(unix)]
-    if let Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return (format!("the worker was killed ({status}), by a person or for lack of memory"), false);
+    if let Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT) =
+        std::os::unix::process::ExitStatusExt::signal(&status)
+    {
+        return (
+            format!("the worker was killed ({status}), by a person or for lack of memory"),
+            false,
+        );
     }
     (format!("the driver crashed the worker ({status}); try updating it"), true)
 }

@@ -31,7 +31,8 @@ pub(in crate::cli) fn serve() -> ! {
 
     let mut state = State { devices: vec![], bench: Bench::new(Settings::default()) };
     for line in requests {
-        let request = serde_json::from_str(&line).map_err(|error| Error::Invalid(error.to_string()));
+        let request =
+            serde_json::from_str(&line).map_err(|error| Error::Invalid(error.to_string()));
         let reply = request.and_then(|request| state.answer(request));
         state.devices.iter().flat_map(Device::take_notes).for_each(|note| send(&Reply::Note(note)));
         send(&reply.unwrap_or_else(|error| Reply::Refused(error.to_string())));
@@ -53,7 +54,11 @@ fn send(reply: &Reply) {
 }
 
 fn announce(device: &DeviceInfo, risk: Option<(&str, Feature)>) {
-    let suspect = |(kernel, feature): (&str, _)| Suspect { device: device.id.clone(), kernel: kernel.into(), feature };
+    let suspect = |(kernel, feature): (&str, _)| Suspect {
+        device: device.id.clone(),
+        kernel: kernel.into(),
+        feature,
+    };
     send(&Reply::Compiling(risk.map(suspect)));
 }
 
@@ -76,7 +81,10 @@ impl State {
                 let open = |info: &DeviceInfo| {
                     let own = without.iter().filter(|(device, _)| *device == info.id);
                     let without = own.map(|&(_, feature)| feature).collect();
-                    Device::open_with(info, OpenOptions { without, before_compiling: announce, ..Default::default() })
+                    Device::open_with(
+                        info,
+                        OpenOptions { without, before_compiling: announce, ..Default::default() },
+                    )
                 };
                 self.devices = devices.iter().map(open).collect::<Result<_>>()?;
                 self.bench = Bench::new(settings);
@@ -99,9 +107,9 @@ impl State {
                 other => done(other?),
             },
             Request::SelfTestCases => done(selftest::cases(&self.devices[0])?),
-            Request::Soak(plan) => {
-                done(soak::run(&self.devices[0], &plan, &mut |progress| send(&Reply::Soak(progress)))?)
-            }
+            Request::Soak(plan) => done(soak::run(&self.devices[0], &plan, &mut |progress| {
+                send(&Reply::Soak(progress))
+            })?),
         }
     }
 }

@@ -36,7 +36,11 @@ pub(in crate::report) fn bars(title: &str, subtitle: &str, bars: &[Bar]) -> Char
     }
     if bars.len() > shown.len() {
         chart.bottom += 14.0;
-        chart.text([MARGIN, chart.bottom], "faint", &format!("and {} more, in the table", bars.len() - shown.len()));
+        chart.text(
+            [MARGIN, chart.bottom],
+            "faint",
+            &format!("and {} more, in the table", bars.len() - shown.len()),
+        );
     }
     chart
 }

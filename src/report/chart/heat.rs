@@ -9,7 +9,13 @@ use crate::report::units::figure;
 const LEFT: f64 = 56.0;
 const CELL_HEIGHT: f64 = 19.0;
 /// Points on the cividis scale, which reads the same with any colour vision.
-const RAMP: [[f64; 3]; 5] = [[0.0, 34.0, 78.0], [67.0, 78.0, 108.0], [125.0, 124.0, 120.0], [188.0, 174.0, 108.0], [254.0, 232.0, 56.0]];
+const RAMP: [[f64; 3]; 5] = [
+    [0.0, 34.0, 78.0],
+    [67.0, 78.0, 108.0],
+    [125.0, 124.0, 120.0],
+    [188.0, 174.0, 108.0],
+    [254.0, 232.0, 56.0],
+];
 /// Sizes along one side. No experiment has more.
 const MOST_SIZES: usize = 20;
 
@@ -35,7 +41,13 @@ impl Heat {
         let values = || self.cells.iter().filter_map(usable);
         let (low, high) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
         let sizes = |of: fn(&Cell) -> u64| -> Vec<u64> {
-            self.cells.iter().map(of).collect::<BTreeSet<_>>().into_iter().take(MOST_SIZES).collect()
+            self.cells
+                .iter()
+                .map(of)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .take(MOST_SIZES)
+                .collect()
         };
         let (rows, cols) = (sizes(|cell| cell.row), sizes(|cell| cell.col));
         let mut chart = Chart::new(title, subtitle);
@@ -43,23 +55,43 @@ impl Heat {
         let base = top + CELL_HEIGHT * rows.len() as f64;
 
         for cell in &self.cells {
-            let (Ok(row), Ok(col)) = (rows.binary_search(&cell.row), cols.binary_search(&cell.col)) else { continue };
+            let (Ok(row), Ok(col)) = (rows.binary_search(&cell.row), cols.binary_search(&cell.col))
+            else {
+                continue;
+            };
             let (x, y) = (LEFT + width * col as f64, top + CELL_HEIGHT * row as f64);
             let (paint, ink, text) = match usable(cell) {
                 Some(value) => {
-                    let share = if high > low { (value / low).ln() / (high / low).ln() } else { 0.5 };
-                    (paint(share), if share < 0.5 { "cell on-dark" } else { "cell on-light" }, brief(value))
+                    let share =
+                        if high > low { (value / low).ln() / (high / low).ln() } else { 0.5 };
+                    (
+                        paint(share),
+                        if share < 0.5 { "cell on-dark" } else { "cell on-light" },
+                        brief(value),
+                    )
                 }
-                None => (r#"class="empty""#.into(), "cell", if cell.has_failed { "fail" } else { "" }.into()),
+                None => (
+                    r#"class="empty""#.into(),
+                    "cell",
+                    if cell.has_failed { "fail" } else { "" }.into(),
+                ),
             };
             chart.rectangle([x, y], [width - 1.0, CELL_HEIGHT - 1.0], &paint, &cell.tip);
             chart.text([x + width / 2.0 - 0.5, y + 12.5], ink, &text);
         }
         for (index, &size) in rows.iter().enumerate() {
-            chart.text([LEFT - 4.0, top + CELL_HEIGHT * index as f64 + 13.0], "faint end", &size_text(size));
+            chart.text(
+                [LEFT - 4.0, top + CELL_HEIGHT * index as f64 + 13.0],
+                "faint end",
+                &size_text(size),
+            );
         }
         for (index, &size) in cols.iter().enumerate() {
-            chart.text([LEFT + width * (index as f64 + 0.5), base + 11.0], "cell", &size_text(size));
+            chart.text(
+                [LEFT + width * (index as f64 + 0.5), base + 11.0],
+                "cell",
+                &size_text(size),
+            );
         }
         chart.upright_text((top + base) / 2.0, self.row_label);
         chart.text([(LEFT + WIDTH) / 2.0, base + 26.0], "faint middle", self.col_label);
@@ -68,7 +100,12 @@ impl Heat {
         for step in 0..10 {
             let share = f64::from(step) / 9.0;
             let tip = figure(low * (high / low).powf(share));
-            chart.rectangle([LEFT + 12.0 * f64::from(step), chart.bottom - 9.0], [12.0, 10.0], &paint(share), &tip);
+            chart.rectangle(
+                [LEFT + 12.0 * f64::from(step), chart.bottom - 9.0],
+                [12.0, 10.0],
+                &paint(share),
+                &tip,
+            );
         }
         chart.text([LEFT - 4.0, chart.bottom], "faint end", &figure(low));
         chart.text([LEFT + 124.0, chart.bottom], "faint", &figure(high));
@@ -79,7 +116,8 @@ impl Heat {
 fn paint(share: f64) -> String {
     let place = share.clamp(0.0, 1.0) * (RAMP.len() - 1) as f64;
     let [below, above] = [place.floor(), place.ceil()].map(|at| RAMP[at as usize]);
-    let [red, green, blue] = [0, 1, 2].map(|at| (below[at] + (above[at] - below[at]) * place.fract()) as u8);
+    let [red, green, blue] =
+        [0, 1, 2].map(|at| (below[at] + (above[at] - below[at]) * place.fract()) as u8);
     format!(r##"fill="#{red:02x}{green:02x}{blue:02x}""##)
 }
 

@@ -27,14 +27,16 @@ pub(super) struct Chart {
 
 impl Chart {
     fn new(title: &str, subtitle: &str) -> Self {
-        let mut chart = Self { title: format!("{title}: {subtitle}"), body: String::new(), bottom: 50.0 };
+        let mut chart =
+            Self { title: format!("{title}: {subtitle}"), body: String::new(), bottom: 50.0 };
         chart.text([MARGIN, 22.0], "title", &shortened(title, 50));
         chart.text([MARGIN, 38.0], "faint", &shortened(subtitle, 66));
         chart
     }
 
     fn text(&mut self, [x, y]: [f64; 2], class: &str, text: &str) {
-        self.body += &format!(r#"<text x="{x:.1}" y="{y:.1}" class="{class}">{}</text>"#, escaped_xml(text));
+        self.body +=
+            &format!(r#"<text x="{x:.1}" y="{y:.1}" class="{class}">{}</text>"#, escaped_xml(text));
     }
 
     /// Text that reads upwards, centred on `y`.
@@ -63,11 +65,14 @@ impl Chart {
     }
 
     pub fn to_file(&self) -> String {
-        self.svg(&format!(r#"<style>{STYLE}</style><rect width="100%" height="100%" class="paper"/>"#)) + "\n"
+        self.svg(&format!(
+            r#"<style>{STYLE}</style><rect width="100%" height="100%" class="paper"/>"#
+        )) + "\n"
     }
 
     fn svg(&self, preamble: &str) -> String {
-        let (height, label, body) = ((self.bottom + MARGIN).ceil(), escaped_xml(&self.title), &self.body);
+        let (height, label, body) =
+            ((self.bottom + MARGIN).ceil(), escaped_xml(&self.title), &self.body);
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" role="img" aria-label="{label}">{preamble}{body}</svg>"#
         )

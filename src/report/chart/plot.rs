@@ -59,7 +59,11 @@ pub(in crate::report) enum Guide {
     Level(f64, String),
     Moment(f64, String),
     /// `min(slope·x, level)`.
-    Roof { slope: f64, level: f64, label: String },
+    Roof {
+        slope: f64,
+        level: f64,
+        label: String,
+    },
 }
 
 pub(in crate::report) struct Plot {
@@ -84,7 +88,9 @@ impl Plot {
         let points = || self.series.iter().flat_map(|series| &series.points);
         let extents = self.guides.iter().map(Guide::extent);
         let xs = points().map(|point| point.at[0]).chain(extents.clone().map(|at| at[0]));
-        let ys = points().flat_map(|point| point.range.into_iter().flatten().chain([point.at[1]])).chain(extents.map(|at| at[1]));
+        let ys = points()
+            .flat_map(|point| point.range.into_iter().flatten().chain([point.at[1]]))
+            .chain(extents.map(|at| at[1]));
         let x = Scale::new(xs.filter(|&x| self.x.holds(x)), self.x.base, [LEFT, RIGHT]);
         let y = Scale::new(ys.filter(|&y| self.y.holds(y)), self.y.base, [base, top]);
 
@@ -139,7 +145,8 @@ impl Series {
     }
 
     fn mark(&self, chart: &mut Chart, [x, y]: [f64; 2], tip: &str, is_visible: bool) {
-        let (colour, opacity) = (self.colour % COLOURS, if is_visible { "" } else { r#" opacity="0""# });
+        let (colour, opacity) =
+            (self.colour % COLOURS, if is_visible { "" } else { r#" opacity="0""# });
         chart.body += &format!(
             r#"<path d="M{x:.1},{y:.1}{}" class="mark c{colour}"{opacity}><title>{}</title></path>"#,
             SHAPES[colour],
@@ -168,11 +175,19 @@ impl Guide {
             Self::Moment(time, ref label) => {
                 let (at, is_late) = (x.at(time), x.at(time) > (LEFT + RIGHT) / 2.0);
                 chart.line(&[[at, top], [at, base]], "guide-line");
-                chart.text([at + if is_late { -4.0 } else { 4.0 }, base - 6.0], if is_late { "faint end" } else { "faint" }, label);
+                chart.text(
+                    [at + if is_late { -4.0 } else { 4.0 }, base - 6.0],
+                    if is_late { "faint end" } else { "faint" },
+                    label,
+                );
             }
             Self::Roof { slope, level, ref label } => {
                 let start = x.ticks[0].max(y.ticks[0] / slope);
-                let corners = [[x.at(start), y.at(slope * start)], [x.at(level / slope), y.at(level)], [RIGHT, y.at(level)]];
+                let corners = [
+                    [x.at(start), y.at(slope * start)],
+                    [x.at(level / slope), y.at(level)],
+                    [RIGHT, y.at(level)],
+                ];
                 chart.line(&corners, "guide-line");
                 chart.text([RIGHT - 3.0, y.at(level) - 4.0], "faint end", label);
             }

@@ -12,10 +12,15 @@ impl Scale {
     /// From zero, or if there is a `base`, logarithmic with ticks at its powers. The values are
     /// finite, and for a logarithm positive.
     pub fn new(values: impl Iterator<Item = f64>, base: Option<f64>, pixels: [f64; 2]) -> Self {
-        let (low, high) = values.fold((f64::MAX, f64::MIN_POSITIVE), |(low, high), value| (low.min(value), high.max(value)));
+        let (low, high) = values.fold((f64::MAX, f64::MIN_POSITIVE), |(low, high), value| {
+            (low.min(value), high.max(value))
+        });
         let Some(base) = base else {
             let decade = 10f64.powf((high.max(1e-30) / 5.0).log10().floor());
-            let step = [1.0, 2.0, 5.0].map(|factor| factor * decade).into_iter().find(|step| high / step <= 6.0);
+            let step = [1.0, 2.0, 5.0]
+                .map(|factor| factor * decade)
+                .into_iter()
+                .find(|step| high / step <= 6.0);
             let step = step.unwrap_or(10.0 * decade);
             let count = (1.02 * high / step).ceil().max(1.0);
             let ticks = (0..=count as usize).map(|tick| tick as f64 * step).collect();
@@ -38,9 +43,11 @@ impl Scale {
 
 /// Such as `0.01`, `512`, `4K` for 4096 and `10k` for 10,000.
 pub(super) fn tick_text(value: f64) -> String {
-    let binary = [(1u64 << 30, "G"), (1 << 20, "M"), (1 << 10, "K")].map(|(unit, name)| (unit as f64, name));
+    let binary =
+        [(1u64 << 30, "G"), (1 << 20, "M"), (1 << 10, "K")].map(|(unit, name)| (unit as f64, name));
     let mut units = binary.into_iter().chain([(1e9, "G"), (1e6, "M"), (1e3, "k")]);
-    let unit = units.find(|&(unit, _)| value >= unit && (value % unit == 0.0 && value / unit < 1000.0));
+    let unit =
+        units.find(|&(unit, _)| value >= unit && (value % unit == 0.0 && value / unit < 1000.0));
     let (unit, name) = unit.unwrap_or((1.0, ""));
     format!("{}{name}", (value / unit) as f32)
 }

@@ -11,11 +11,25 @@ const MOST_REMARKS: usize = 100;
 const MOST_RESULTS: usize = 2000;
 
 pub(super) fn section(fleet: &Fleet) -> Section {
-    let header = ["device", "kind", "count", "vector TFLOP/s", "matrix TFLOP/s", "memory GB/s", "launch", "upload GB/s", "download GB/s", "driver", "published by"];
+    let header = [
+        "device",
+        "kind",
+        "count",
+        "vector TFLOP/s",
+        "matrix TFLOP/s",
+        "memory GB/s",
+        "launch",
+        "upload GB/s",
+        "download GB/s",
+        "driver",
+        "published by",
+    ];
     let mut table = Table::new(&header).numeric(2..9);
     for model in &fleet.models {
         let peaks = Peaks::of(&model.device);
-        let rows = |of: &'static str| model.cases.iter().map(|case| &case.row).filter(move |row| row.text("of") == Some(of));
+        let rows = |of: &'static str| {
+            model.cases.iter().map(|case| &case.row).filter(move |row| row.text("of") == Some(of))
+        };
         let best = |of, rate: fn(&Row) -> Option<f64>| rows(of).filter_map(rate).reduce(f64::max);
         let beside = |measured: Option<f64>, unit: f64, published: fn(&Peaks) -> f64| {
             let measured = measured.map(|rate| units::figure(rate / unit));
@@ -26,7 +40,9 @@ pub(super) fn section(fleet: &Fleet) -> Section {
         };
         let cells = [
             Some(model.label.clone()),
-            Some(if model.library.is_some() { "yardstick" } else { model.device.kind.name() }.into()),
+            Some(
+                if model.library.is_some() { "yardstick" } else { model.device.kind.name() }.into(),
+            ),
             Some(model.units.len().to_string()),
             beside(model.ceilings.vector(), 1e12, |peaks| peaks.vector_tflops),
             beside(best("matrix", Row::flops_per_second), 1e12, |peaks| peaks.matrix_tflops),
@@ -47,7 +63,11 @@ pub(super) fn section(fleet: &Fleet) -> Section {
 }
 
 pub(super) fn problems(fleet: &Fleet) -> Section {
-    let mut remarks: Vec<_> = fleet.models.iter().flat_map(|model| model.remarks.list().into_iter().map(move |remark| (model, remark))).collect();
+    let mut remarks: Vec<_> = fleet
+        .models
+        .iter()
+        .flat_map(|model| model.remarks.list().into_iter().map(move |remark| (model, remark)))
+        .collect();
     remarks.sort_by_key(|(_, remark)| remark.kind != "failed");
     let mut table = Table::new(&["device", "what", "cases", "why"]);
     for (model, remark) in remarks.iter().take(MOST_REMARKS) {
@@ -59,7 +79,11 @@ pub(super) fn problems(fleet: &Fleet) -> Section {
         guide: "What failed or was skipped, and times to distrust. A case that is not ok has no time anywhere in this report.",
         blocks: vec![
             Block::Table(String::new(), table),
-            Block::Text(if more > 0 { format!("The result files have {more} more.") } else { String::new() }),
+            Block::Text(if more > 0 {
+                format!("The result files have {more} more.")
+            } else {
+                String::new()
+            }),
         ],
     }
 }
@@ -67,8 +91,24 @@ pub(super) fn problems(fleet: &Fleet) -> Section {
 pub(super) fn results(fleet: &Fleet) -> Section {
     let table = |(_, model): (usize, &Model)| {
         let (peaks, library) = (Peaks::of(&model.device), fleet.yardstick_of(model));
-        let of_library = format!("of {}", library.and_then(|library| library.library.as_deref()).unwrap_or_default());
-        let header = ["op", "dtype", "case", "time", "rate", "of ceiling", "of published", &of_library, "error", "arithmetic", "kernel", "flags"];
+        let of_library = format!(
+            "of {}",
+            library.and_then(|library| library.library.as_deref()).unwrap_or_default()
+        );
+        let header = [
+            "op",
+            "dtype",
+            "case",
+            "time",
+            "rate",
+            "of ceiling",
+            "of published",
+            &of_library,
+            "error",
+            "arithmetic",
+            "kernel",
+            "flags",
+        ];
         let mut table = Table::new(&header).numeric(3..9);
         for case in model.measured().take(MOST_RESULTS) {
             let row = &case.row;
@@ -88,7 +128,11 @@ pub(super) fn results(fleet: &Fleet) -> Section {
             ];
             table.push(cells.map(Option::unwrap_or_default));
         }
-        let cut = if model.measured().nth(MOST_RESULTS).is_some() { format!(": the first {MOST_RESULTS}") } else { String::new() };
+        let cut = if model.measured().nth(MOST_RESULTS).is_some() {
+            format!(": the first {MOST_RESULTS}")
+        } else {
+            String::new()
+        };
         Block::Details(format!("{}{cut}", model.label), table.without_empty_columns())
     };
     Section {

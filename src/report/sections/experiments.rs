@@ -11,15 +11,33 @@ use crate::report::tables::{self, fusion, muon};
 use crate::report::units;
 
 /// One map for each variant of an experiment. `sides` are the parameters, and then their labels.
-fn heat_maps(model: &Model, rows: &[&Row], sides: [&'static str; 4], what: &str, value: &dyn Fn(&Row) -> Option<f64>) -> Vec<Chart> {
+fn heat_maps(
+    model: &Model,
+    rows: &[&Row],
+    sides: [&'static str; 4],
+    what: &str,
+    value: &dyn Fn(&Row) -> Option<f64>,
+) -> Vec<Chart> {
     let mut maps: BTreeMap<String, Vec<Cell>> = BTreeMap::new();
     for row in rows {
-        let (Some(down), Some(across)) = (row.number(sides[0]), row.number(sides[1])) else { continue };
-        let variant = [row.text("op"), Some(row.dtype.name()), row.text("kernel")].into_iter().flatten();
-        let cell = Cell { row: down, col: across, value: value(row), has_failed: row.status == Status::Failed, tip: tip(model, row) };
+        let (Some(down), Some(across)) = (row.number(sides[0]), row.number(sides[1])) else {
+            continue;
+        };
+        let variant =
+            [row.text("op"), Some(row.dtype.name()), row.text("kernel")].into_iter().flatten();
+        let cell = Cell {
+            row: down,
+            col: across,
+            value: value(row),
+            has_failed: row.status == Status::Failed,
+            tip: tip(model, row),
+        };
         maps.entry(variant.collect::<Vec<_>>().join(" ")).or_default().push(cell);
     }
-    let draw = |(variant, cells)| Heat { row_label: sides[2], col_label: sides[3], cells }.draw(&model.label, &format!("{what}, {variant}"));
+    let draw = |(variant, cells)| {
+        Heat { row_label: sides[2], col_label: sides[3], cells }
+            .draw(&model.label, &format!("{what}, {variant}"))
+    };
     maps.into_iter().filter_map(draw).collect()
 }
 
@@ -28,7 +46,9 @@ pub(super) fn sweep(fleet: &Fleet) -> Section {
         let rows = model.rows_of("sweep");
         let best = rows.iter().filter_map(|row| row.flops_per_second()).fold(0.0, f64::max);
         let (unit, name) = if best < 5e12 { (1e9, "GFLOP/s") } else { (1e12, "TFLOP/s") };
-        heat_maps(model, &rows, ["m", "n", "N", "M"], name, &|row| Some(row.flops_per_second()? / unit))
+        heat_maps(model, &rows, ["m", "n", "N", "M"], name, &|row| {
+            Some(row.flops_per_second()? / unit)
+        })
     };
     Section {
         title: "Matmul from skinny to square",
@@ -39,11 +59,22 @@ pub(super) fn sweep(fleet: &Fleet) -> Section {
 
 pub(super) fn scan_grid(fleet: &Fleet) -> Section {
     let maps = |(_, model): (usize, &Model)| {
-        let (fixed, own): (Vec<_>, Vec<_>) = model.rows_of("scan-grid").into_iter().partition(|row| row.text("kernel") == Some("fixed"));
-        let place = |row: &Row| (row.dtype, row.params.get("op").cloned(), row.number("rows"), row.number("cols"));
-        let gain = |row: &Row| Some(fixed.iter().find(|baseline| place(baseline) == place(row))?.median_s? / row.median_s?);
+        let (fixed, own): (Vec<_>, Vec<_>) = model
+            .rows_of("scan-grid")
+            .into_iter()
+            .partition(|row| row.text("kernel") == Some("fixed"));
+        let place = |row: &Row| {
+            (row.dtype, row.params.get("op").cloned(), row.number("rows"), row.number("cols"))
+        };
+        let gain = |row: &Row| {
+            Some(
+                fixed.iter().find(|baseline| place(baseline) == place(row))?.median_s?
+                    / row.median_s?,
+            )
+        };
         let sides = ["rows", "cols", "rows", "length of a row"];
-        let mut charts = heat_maps(model, &own, sides, "GB/s", &|row| Some(row.bytes_per_second()? / 1e9));
+        let mut charts =
+            heat_maps(model, &own, sides, "GB/s", &|row| Some(row.bytes_per_second()? / 1e9));
         charts.extend(heat_maps(model, &own, sides, "speed-up over the fixed layout", &gain));
         charts
     };
@@ -54,8 +85,13 @@ pub(super) fn scan_grid(fleet: &Fleet) -> Section {
     }
 }
 
-fn details(model: &Model, tables: Vec<(String, crate::report::Table)>) -> impl Iterator<Item = Block> {
-    tables.into_iter().map(|(caption, table)| Block::Details(format!("{}: {caption}", model.label), table))
+fn details(
+    model: &Model,
+    tables: Vec<(String, crate::report::Table)>,
+) -> impl Iterator<Item = Block> {
+    tables
+        .into_iter()
+        .map(|(caption, table)| Block::Details(format!("{}: {caption}", model.label), table))
 }
 
 pub(super) fn muon(fleet: &Fleet) -> Section {
@@ -64,14 +100,17 @@ pub(super) fn muon(fleet: &Fleet) -> Section {
         let rows = model.rows_of("muon");
         let groups = muon::groups(&rows);
         let most_steps = groups.iter().filter_map(|(_, rows)| rows[0].number("steps")).max();
-        for (name, rows) in groups.iter().filter(|(_, rows)| rows[0].number("steps") == most_steps) {
+        for (name, rows) in groups.iter().filter(|(_, rows)| rows[0].number("steps") == most_steps)
+        {
             let methods = tables::distinct(rows.iter().filter_map(|row| row.text("method")));
             let bar = |row: &&Row| {
                 let schedule = muon::schedule(row)?;
                 let each = |seconds: f64| 1e6 * seconds / muon::matrices(row);
                 let label = format!("{}, {}", row.text("method")?, muon::SCHEDULES[schedule].0);
-                let colour = methods.iter().position(|&method| Some(method) == row.text("method"))?;
-                let range = row.ci_low_s.zip(row.ci_high_s).map(|(low, high)| [each(low), each(high)]);
+                let colour =
+                    methods.iter().position(|&method| Some(method) == row.text("method"))?;
+                let range =
+                    row.ci_low_s.zip(row.ci_high_s).map(|(low, high)| [each(low), each(high)]);
                 Some(Bar { label, value: each(row.median_s?), range, colour, tip: tip(model, row) })
             };
             let entries: Vec<_> = rows.iter().filter_map(bar).collect();
@@ -94,11 +133,26 @@ pub(super) fn fusion(fleet: &Fleet) -> Section {
             let point = |forms: &fusion::Forms| {
                 let (apart, fused) = (forms.apart?, forms.fused?);
                 let (gain, _) = per_second(fused, apart.median_s?)?;
-                let ends = apart.ci_low_s.zip(fused.ci_high_s).zip(apart.ci_high_s.zip(fused.ci_low_s));
-                let tip = format!("{name} at {}: {} as one kernel, {} as two", forms.side, units::time(fused.median_s?), units::time(apart.median_s?));
-                Some(Point { at: [forms.side as f64, gain], range: ends.map(|(low, high)| [low.0 / low.1, high.0 / high.1]), tip })
+                let ends =
+                    apart.ci_low_s.zip(fused.ci_high_s).zip(apart.ci_high_s.zip(fused.ci_low_s));
+                let tip = format!(
+                    "{name} at {}: {} as one kernel, {} as two",
+                    forms.side,
+                    units::time(fused.median_s?),
+                    units::time(apart.median_s?)
+                );
+                Some(Point {
+                    at: [forms.side as f64, gain],
+                    range: ends.map(|(low, high)| [low.0 / low.1, high.0 / high.1]),
+                    tip,
+                })
             };
-            Series { points: sizes.iter().filter_map(point).collect(), name, colour, is_joined: true }
+            Series {
+                points: sizes.iter().filter_map(point).collect(),
+                name,
+                colour,
+                is_joined: true,
+            }
         };
         let plot = Plot {
             x: Axis::log("side", 2.0),
@@ -120,7 +174,11 @@ pub(super) fn splits(fleet: &Fleet) -> Section {
     let table = |(_, model): (usize, &Model)| {
         let rows: Vec<_> = model.measured().map(|case| &case.row).collect();
         let table = tables::splits(&rows);
-        if rows.len() > 4 { Block::Details(model.label.clone(), table) } else { Block::Table(model.label.clone(), table) }
+        if rows.len() > 4 {
+            Block::Details(model.label.clone(), table)
+        } else {
+            Block::Table(model.label.clone(), table)
+        }
     };
     Section {
         title: "Several devices at once",

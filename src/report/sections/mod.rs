@@ -88,10 +88,18 @@ fn tip(model: &Model, row: &Row) -> String {
         Some(tables::flags_text(row)).filter(|text| !text.is_empty()),
     ];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
-    format!("{}, {} {} {}: {}", model.label, row.op, row.dtype, tables::case_text(row), facts.join("; "))
+    format!(
+        "{}, {} {} {}: {}",
+        model.label,
+        row.op,
+        row.dtype,
+        tables::case_text(row),
+        facts.join("; ")
+    )
 }
 
 fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = ratios.into_iter().fold((0.0, 0u32), |(sum, count), ratio| (sum + ratio.ln(), count + 1));
+    let (sum, count) =
+        ratios.into_iter().fold((0.0, 0u32), |(sum, count), ratio| (sum + ratio.ln(), count + 1));
     (count > 0).then(|| (sum / f64::from(count)).exp())
 }

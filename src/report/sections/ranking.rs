@@ -34,7 +34,17 @@ impl Workload<'_> {
 
 pub(super) fn section(fleet: &Fleet) -> Section {
     let workloads = workloads(fleet);
-    let mut table = Table::new(&["workload", "device", "rate", "time", "of fastest", "of ceiling", "arithmetic", "flags"]).numeric(2..6);
+    let mut table = Table::new(&[
+        "workload",
+        "device",
+        "rate",
+        "time",
+        "of fastest",
+        "of ceiling",
+        "arithmetic",
+        "flags",
+    ])
+    .numeric(2..6);
     for workload in &workloads {
         for &(_, model, row) in &workload.entries {
             let (amount, unit) = work(row);
@@ -43,7 +53,11 @@ pub(super) fn section(fleet: &Fleet) -> Section {
                 Some(model.label.clone()),
                 per_second(row, amount).map(|(rate, _)| format!("{} {unit}", units::figure(rate))),
                 row.median_s.map(units::time),
-                workload.entries[0].2.median_s.zip(row.median_s).map(|(best, own)| units::percent(best / own)),
+                workload.entries[0]
+                    .2
+                    .median_s
+                    .zip(row.median_s)
+                    .map(|(best, own)| units::percent(best / own)),
                 tables::ceiling_text(row),
                 row.arithmetic.clone(),
                 Some(tables::flags_text(row)),
@@ -56,7 +70,11 @@ pub(super) fn section(fleet: &Fleet) -> Section {
     blocks.extend(caveats(fleet).into_iter().map(Block::Warning));
     blocks.push(Block::Charts(overall.into_iter().chain(workloads.iter().map(chart)).collect()));
     blocks.push(Block::Details("The ranking as a table".into(), table));
-    Section { title: "Ranking", guide: "Each workload is ranked at the largest case that the most devices ran. Longer is faster.", blocks }
+    Section {
+        title: "Ranking",
+        guide: "Each workload is ranked at the largest case that the most devices ran. Longer is faster.",
+        blocks,
+    }
 }
 
 fn workloads(fleet: &Fleet) -> Vec<Workload<'_>> {
@@ -66,13 +84,20 @@ fn workloads(fleet: &Fleet) -> Vec<Workload<'_>> {
         for case in model.measured() {
             let Some(op) = OPS.iter().position(|&op| op == case.row.op) else { continue };
             let cases = candidates.entry((op, case.row.dtype)).or_default();
-            cases.entry(&case.key).or_insert(([0; 2], case)).0[usize::from(model.library.is_some())] += 1;
+            cases.entry(&case.key).or_insert(([0; 2], case)).0
+                [usize::from(model.library.is_some())] += 1;
         }
     }
     let standing = |&([devices, yardsticks], case): &([usize; 2], &Case)| {
         let row = &case.row;
         let is_ordinary = ["kernel", "unfused"].iter().all(|name| !row.params.contains_key(*name));
-        (devices, is_ordinary, row.nominal_flops.unwrap_or(row.flops), yardsticks, Reverse(row.flops))
+        (
+            devices,
+            is_ordinary,
+            row.nominal_flops.unwrap_or(row.flops),
+            yardsticks,
+            Reverse(row.flops),
+        )
     };
     let workload = |cases: BTreeMap<_, _>| {
         let (_, case) = cases.into_values().max_by_key(standing)?;
@@ -93,20 +118,44 @@ fn chart(workload: &Workload) -> Chart {
     let bar = |&(colour, model, row): &(usize, &Model, &Row)| {
         let (value, range) = per_second(row, amount)?;
         let emulated = if row.has_warning("emulated") { ", emulated" } else { "" };
-        Some(Bar { label: format!("{}{emulated}", model.label), value, range, colour, tip: tip(model, row) })
+        Some(Bar {
+            label: format!("{}{emulated}", model.label),
+            value,
+            range,
+            colour,
+            tip: tip(model, row),
+        })
     };
     let entries: Vec<_> = workload.entries.iter().filter_map(bar).collect();
-    bars(&format!("{} {}", first.op, first.dtype), &format!("{unit} at {}", tables::case_text(first)), &entries)
+    bars(
+        &format!("{} {}", first.op, first.dtype),
+        &format!("{unit} at {}", tables::case_text(first)),
+        &entries,
+    )
 }
 
 /// The finding and its chart, if two devices or more share a workload. Yardsticks take no part.
 fn overall(fleet: &Fleet, workloads: &[Workload]) -> Option<(String, Chart)> {
     let devices = |workload: &Workload| -> Vec<usize> {
-        workload.entries.iter().filter(|entry| entry.1.library.is_none()).map(|entry| entry.0).collect()
+        workload
+            .entries
+            .iter()
+            .filter(|entry| entry.1.library.is_none())
+            .map(|entry| entry.0)
+            .collect()
     };
-    let ranked = workloads.iter().map(devices).max_by_key(Vec::len).filter(|ranked| ranked.len() > 1)?;
-    let shared: Vec<_> = workloads.iter().filter(|workload| ranked.iter().all(|&colour| workload.seconds(colour).is_some())).collect();
-    let time = |&colour: &usize| Some((colour, geometric_mean(shared.iter().filter_map(|workload| workload.seconds(colour)))?));
+    let ranked =
+        workloads.iter().map(devices).max_by_key(Vec::len).filter(|ranked| ranked.len() > 1)?;
+    let shared: Vec<_> = workloads
+        .iter()
+        .filter(|workload| ranked.iter().all(|&colour| workload.seconds(colour).is_some()))
+        .collect();
+    let time = |&colour: &usize| {
+        Some((
+            colour,
+            geometric_mean(shared.iter().filter_map(|workload| workload.seconds(colour)))?,
+        ))
+    };
     let mut times: Vec<_> = ranked.iter().filter_map(time).collect();
     times.sort_by(|a, b| a.1.total_cmp(&b.1));
 
@@ -116,33 +165,56 @@ fn overall(fleet: &Fleet, workloads: &[Workload]) -> Option<(String, Chart)> {
     let lead = if next / best < 1.05 {
         format!("{first} and {second} lead, within 5% of each other over {over}.")
     } else {
-        format!("{first} is fastest: {}× the speed of {second} over {over}.", units::figure(next / best))
+        format!(
+            "{first} is fastest: {}× the speed of {second} over {over}.",
+            units::figure(next / best)
+        )
     };
     let bar = |&(colour, seconds): &(usize, f64)| {
         let (label, share) = (fleet.models[colour].label.clone(), best / seconds);
-        Bar { tip: format!("{label}: {} of the fastest", units::percent(share)), label, value: 100.0 * share, range: None, colour }
+        Bar {
+            tip: format!("{label}: {} of the fastest", units::percent(share)),
+            label,
+            value: 100.0 * share,
+            range: None,
+            colour,
+        }
     };
-    let chart = bars("Overall", &format!("% of the fastest, geometric mean of {over}"), &times.iter().map(bar).collect::<Vec<_>>());
+    let chart = bars(
+        "Overall",
+        &format!("% of the fastest, geometric mean of {over}"),
+        &times.iter().map(bar).collect::<Vec<_>>(),
+    );
     Some((lead, chart))
 }
 
 /// The finding when there is nothing to compare.
 fn alone(workloads: &[Workload]) -> String {
-    let Some(&(_, model, _)) = workloads.iter().flat_map(|workload| &workload.entries).min_by_key(|entry| entry.0) else {
+    let Some(&(_, model, _)) =
+        workloads.iter().flat_map(|workload| &workload.entries).min_by_key(|entry| entry.0)
+    else {
         return "No case was measured.".into();
     };
     let best = |op: &str| {
-        let rows = workloads.iter().flat_map(|workload| &workload.entries).filter(|entry| std::ptr::eq(entry.1, model) && entry.2.op == op);
+        let rows = workloads
+            .iter()
+            .flat_map(|workload| &workload.entries)
+            .filter(|entry| std::ptr::eq(entry.1, model) && entry.2.op == op);
         let rates = rows.filter_map(|&(_, _, row)| Some((per_second(row, work(row).0)?.0, row)));
         let (rate, row) = rates.max_by(|a, b| a.0.total_cmp(&b.0))?;
         Some(format!("{} {} in {} {op}", units::figure(rate), work(row).1, row.dtype))
     };
-    format!("{} reaches {}.", model.label, OPS.into_iter().filter_map(best).collect::<Vec<_>>().join(", "))
+    format!(
+        "{} reaches {}.",
+        model.label,
+        OPS.into_iter().filter_map(best).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn caveats(fleet: &Fleet) -> Vec<String> {
     let any = |test: fn(&Model) -> bool| fleet.models.iter().any(test);
-    let failures: usize = fleet.models.iter().flat_map(|model| &model.units).map(|unit| unit.failures).sum();
+    let failures: usize =
+        fleet.models.iter().flat_map(|model| &model.units).map(|unit| unit.failures).sum();
     let own = [
         (failures > 0).then(|| format!("{} failed. See Problems.", counted(failures, "case"))),
         any(|model| model.device.kind == DeviceKind::Software)

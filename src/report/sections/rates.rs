@@ -16,23 +16,64 @@ const MOST_POINTS: usize = 500;
 pub(super) fn rooflines(fleet: &Fleet) -> Section {
     let chart = |(_, model): (usize, &Model)| {
         let (slope, vector) = (model.ceilings.memory()? / 1e12, model.ceilings.vector()? / 1e12);
-        let roof = |name: &str, level| Guide::Roof { slope, level, label: format!("{name} {}", figure(level)) };
-        let matrix = model.ceilings.arithmetic(DType::F16).map(|peak| peak / 1e12).filter(|&peak| peak > 1.3 * vector);
+        let roof = |name: &str, level| Guide::Roof {
+            slope,
+            level,
+            label: format!("{name} {}", figure(level)),
+        };
+        let matrix = model
+            .ceilings
+            .arithmetic(DType::F16)
+            .map(|peak| peak / 1e12)
+            .filter(|&peak| peak > 1.3 * vector);
         let mut guides = vec![roof("vector", vector)];
         guides.extend(matrix.map(|level| roof("matrix", level)));
-        let published = Peaks::of(&model.device).map(|peaks| format!("; published {} matrix", peaks.matrix_tflops));
+        let published = Peaks::of(&model.device)
+            .map(|peaks| format!("; published {} matrix", peaks.matrix_tflops));
 
         let mut series: BTreeMap<&str, Vec<Point>> = BTreeMap::new();
         // A grid's hundreds of scans would all stand on one line.
-        for Case { row, .. } in model.measured().filter(|case| !case.is_of("scan-grid")).take(MOST_POINTS) {
+        for Case { row, .. } in
+            model.measured().filter(|case| !case.is_of("scan-grid")).take(MOST_POINTS)
+        {
             let (rate, range) = per_second(row, row.flops as f64 / 1e12)?;
-            let name = if row.op == "matmul" && row.number("batch").is_some() { "batched matmul" } else { &row.op };
-            series.entry(name).or_default().push(Point { at: [row.flops as f64 / row.bytes as f64, rate], range, tip: tip(model, row) });
+            let name = if row.op == "matmul" && row.number("batch").is_some() {
+                "batched matmul"
+            } else {
+                &row.op
+            };
+            series.entry(name).or_default().push(Point {
+                at: [row.flops as f64 / row.bytes as f64, rate],
+                range,
+                tip: tip(model, row),
+            });
         }
-        let colour = |name| ["matmul", "newton-schulz", "scan", "batched matmul", "add"].iter().position(|&known| known == name).unwrap_or(5);
-        let series = series.into_iter().map(|(name, points)| Series { name: name.into(), colour: colour(name), is_joined: false, points });
-        let plot = Plot { x: Axis::log("FLOP per byte", 10.0), y: Axis::log("TFLOP/s", 10.0), series: series.collect(), guides };
-        plot.draw(&model.label, &format!("roofline, with memory at {} GB/s{}", figure(slope * 1e3), published.unwrap_or_default()))
+        let colour = |name| {
+            ["matmul", "newton-schulz", "scan", "batched matmul", "add"]
+                .iter()
+                .position(|&known| known == name)
+                .unwrap_or(5)
+        };
+        let series = series.into_iter().map(|(name, points)| Series {
+            name: name.into(),
+            colour: colour(name),
+            is_joined: false,
+            points,
+        });
+        let plot = Plot {
+            x: Axis::log("FLOP per byte", 10.0),
+            y: Axis::log("TFLOP/s", 10.0),
+            series: series.collect(),
+            guides,
+        };
+        plot.draw(
+            &model.label,
+            &format!(
+                "roofline, with memory at {} GB/s{}",
+                figure(slope * 1e3),
+                published.unwrap_or_default()
+            ),
+        )
     };
     Section {
         title: "Rooflines",
@@ -44,8 +85,11 @@ pub(super) fn rooflines(fleet: &Fleet) -> Section {
 /// A case's size, if it is plain enough to stand on a curve with others.
 fn size(case: &Case) -> Option<f64> {
     let row = &case.row;
-    let product = |names: &[&str]| names.iter().map(|name| Some(row.number(name)? as f64)).product::<Option<f64>>();
-    let is_plain = ["kernel", "batch", "relu", "count"].iter().all(|name| !row.params.contains_key(*name));
+    let product = |names: &[&str]| {
+        names.iter().map(|name| Some(row.number(name)? as f64)).product::<Option<f64>>()
+    };
+    let is_plain =
+        ["kernel", "batch", "relu", "count"].iter().all(|name| !row.params.contains_key(*name));
     match row.op.as_str() {
         _ if !is_plain || case.is_of("scan-grid") || case.is_of("muon") => None,
         "matmul" if case.is_of("sweep") && row.number("m") != row.number("n") => None,
@@ -58,13 +102,24 @@ fn size(case: &Case) -> Option<f64> {
 pub(super) fn shapes(fleet: &Fleet) -> Section {
     let mut workloads: BTreeMap<(&str, DType), Vec<Series>> = BTreeMap::new();
     for (colour, model) in detailed(fleet).take(COLOURS) {
-        for (case, size) in model.measured().filter_map(|case| Some((case, size(case)?))).take(MOST_POINTS) {
+        for (case, size) in
+            model.measured().filter_map(|case| Some((case, size(case)?))).take(MOST_POINTS)
+        {
             let row: &Row = &case.row;
-            let work = if row.is_streaming() { row.bytes as f64 / 1e9 } else { row.nominal_flops.unwrap_or(row.flops) as f64 / 1e12 };
+            let work = if row.is_streaming() {
+                row.bytes as f64 / 1e9
+            } else {
+                row.nominal_flops.unwrap_or(row.flops) as f64 / 1e12
+            };
             let Some((rate, range)) = per_second(row, work) else { continue };
             let all = workloads.entry((&row.op, row.dtype)).or_default();
             if all.last().is_none_or(|series| series.colour != colour) {
-                all.push(Series { name: model.label.clone(), colour, is_joined: true, points: vec![] });
+                all.push(Series {
+                    name: model.label.clone(),
+                    colour,
+                    is_joined: true,
+                    points: vec![],
+                });
             }
             let series = all.last_mut().expect("one has been added");
             series.is_joined &= series.points.iter().all(|point| point.at[0] != size);
@@ -77,11 +132,16 @@ pub(super) fn shapes(fleet: &Fleet) -> Section {
         let (across, unit, subtitle) = match op {
             "matmul" => ("side of a square of equal work", "TFLOP/s", "throughput by size"),
             "scan" => ("elements", "GB/s", "throughput by size"),
-            _ => ("elements of a matrix", "nominal TFLOP/s", "by size, counting the FLOPs of the polynomial method"),
+            _ => (
+                "elements of a matrix",
+                "nominal TFLOP/s",
+                "by size, counting the FLOPs of the polynomial method",
+            ),
         };
         series.iter().any(|series| series.points.len() > 1).then_some(())?;
         let y = if is_wide { Axis::log(unit, 10.0) } else { Axis::linear(unit) };
-        Plot { x: Axis::log(across, 2.0), y, series, guides: vec![] }.draw(&format!("{op} {dtype}"), subtitle)
+        Plot { x: Axis::log(across, 2.0), y, series, guides: vec![] }
+            .draw(&format!("{op} {dtype}"), subtitle)
     };
     Section {
         title: "Throughput against shape",

@@ -25,13 +25,31 @@ pub(super) fn section(fleet: &Fleet) -> Section {
     for (colour, model) in detailed(fleet) {
         for (unit, row) in &model.soaks {
             let Some(soak) = &row.soak else { continue };
-            let title = if model.units.len() > 1 { format!("{} on {}", model.label, model.units[*unit].label) } else { model.label.clone() };
+            let title = if model.units.len() > 1 {
+                format!("{} on {}", model.label, model.units[*unit].label)
+            } else {
+                model.label.clone()
+            };
             for (index, (what, unit, reading)) in READINGS.into_iter().enumerate() {
-                let mut series = vec![Series { name: String::new(), colour, is_joined: true, points: points(soak, reading, unit) }];
+                let mut series = vec![Series {
+                    name: String::new(),
+                    colour,
+                    is_joined: true,
+                    points: points(soak, reading, unit),
+                }];
                 series.extend((index == 0).then(|| wrong_results(soak)));
-                let guides = soak.throttled_at_s.map(|seconds| Guide::Moment(seconds, format!("throttled from {seconds:.0} s")));
-                let plot = Plot { x: Axis::linear("seconds"), y: Axis::linear(unit), series, guides: guides.into_iter().collect() };
-                charts.extend(plot.draw(&title, &format!("{what} under a sustained {} matmul", row.dtype)));
+                let guides = soak.throttled_at_s.map(|seconds| {
+                    Guide::Moment(seconds, format!("throttled from {seconds:.0} s"))
+                });
+                let plot = Plot {
+                    x: Axis::linear("seconds"),
+                    y: Axis::linear(unit),
+                    series,
+                    guides: guides.into_iter().collect(),
+                };
+                charts.extend(
+                    plot.draw(&title, &format!("{what} under a sustained {} matmul", row.dtype)),
+                );
             }
             tables.push(Block::Table(title, tables::soaks(&[row])));
         }
@@ -47,9 +65,16 @@ fn points(soak: &Soak, reading: Reading, unit: &str) -> Vec<Point> {
     let point = |stretch: &[Interval]| {
         let values: Vec<_> = stretch.iter().filter_map(reading).collect();
         let at = (!values.is_empty()).then(|| [stretch[0].time_s, median(&values)])?;
-        Some(Point { at, range: None, tip: format!("{:.0} s: {} {unit}", at[0], units::figure(at[1])) })
+        Some(Point {
+            at,
+            range: None,
+            tip: format!("{:.0} s: {} {unit}", at[0], units::figure(at[1])),
+        })
     };
-    soak.intervals.chunks(soak.intervals.len().div_ceil(MOST_POINTS).max(1)).filter_map(point).collect()
+    soak.intervals
+        .chunks(soak.intervals.len().div_ceil(MOST_POINTS).max(1))
+        .filter_map(point)
+        .collect()
 }
 
 fn wrong_results(soak: &Soak) -> Series {

@@ -16,11 +16,15 @@ fn share(case: &Case, library: &Model) -> Option<(f64, bool)> {
 }
 
 pub(super) fn share_text(case: &Case, library: &Model) -> Option<String> {
-    share(case, library).map(|(share, is_emulated)| if is_emulated { "emulated".into() } else { units::percent(share) })
+    share(case, library).map(
+        |(share, is_emulated)| if is_emulated { "emulated".into() } else { units::percent(share) },
+    )
 }
 
 pub(super) fn section(fleet: &Fleet) -> Section {
-    let mut table = Table::new(&["device", "library", "workload", "cases", "share", "least", "most"]).numeric(3..7);
+    let mut table =
+        Table::new(&["device", "library", "workload", "cases", "share", "least", "most"])
+            .numeric(3..7);
     let (mut charts, mut blocks) = (Vec::new(), Vec::new());
     for (colour, model) in detailed(fleet) {
         let Some(library) = fleet.yardstick_of(model) else { continue };
@@ -37,22 +41,43 @@ pub(super) fn section(fleet: &Fleet) -> Section {
         let mut entries = Vec::new();
         for (label, shares) in workloads {
             let mean = geometric_mean(shares.iter().copied()).unwrap_or(0.0);
-            let [least, most] = [f64::min, f64::max].map(|pick| shares.iter().copied().fold(mean, pick));
+            let [least, most] =
+                [f64::min, f64::max].map(|pick| shares.iter().copied().fold(mean, pick));
             let [typical, low, high] = [mean, least, most].map(units::percent);
-            let tip = format!("{label}: {typical} of {name} over {}, from {low} to {high}", counted(shares.len(), "case"));
-            table.push([&model.label, name, &label, &shares.len().to_string(), &typical, &low, &high]);
+            let tip = format!(
+                "{label}: {typical} of {name} over {}, from {low} to {high}",
+                counted(shares.len(), "case")
+            );
+            table.push([
+                &model.label,
+                name,
+                &label,
+                &shares.len().to_string(),
+                &typical,
+                &low,
+                &high,
+            ]);
             // One extreme case would flatten every bar.
             entries.push(Bar { label, value: 100.0 * mean, range: None, colour, tip });
         }
-        charts.extend((!entries.is_empty()).then(|| bars(&model.label, &format!("% of the speed of {name}"), &entries)));
+        charts.extend(
+            (!entries.is_empty())
+                .then(|| bars(&model.label, &format!("% of the speed of {name}"), &entries)),
+        );
         if !emulated.is_empty() {
             let workloads = emulated.into_keys().collect::<Vec<_>>().join(", ");
-            blocks.push(Block::Text(format!("On {}, {name} only emulates {workloads}, so those get no share.", model.device.name)));
+            blocks.push(Block::Text(format!(
+                "On {}, {name} only emulates {workloads}, so those get no share.",
+                model.device.name
+            )));
         }
     }
     Section {
         title: "Against the vendor's library",
         guide: "The geometric mean over the cases that both ran. Well under 100%, it is the kernel and not the hardware that is slow.",
-        blocks: [Block::Charts(charts), Block::Table(String::new(), table)].into_iter().chain(blocks).collect(),
+        blocks: [Block::Charts(charts), Block::Table(String::new(), table)]
+            .into_iter()
+            .chain(blocks)
+            .collect(),
     }
 }

@@ -21,7 +21,11 @@ pub(in crate::report) fn groups<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<Forms<
     for &row in rows {
         let Some(side) = row.number("rows").or(row.number("m")) else { continue };
         let expression = if row.op == "add" { "A + B + C" } else { "relu(A·B)" };
-        let forms = groups.entry(format!("{expression} in {}", row.dtype)).or_default().entry(side).or_default();
+        let forms = groups
+            .entry(format!("{expression} in {}", row.dtype))
+            .or_default()
+            .entry(side)
+            .or_default();
         let has_both = row.number("terms") == Some(3) || row.params.contains_key("relu");
         forms.side = side;
         *match (has_both, row.params.contains_key("unfused")) {
@@ -37,7 +41,20 @@ pub(in crate::report) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
     let table = |(name, sizes): (String, Vec<Forms>)| {
         let is_sum = name.starts_with('A');
         let first = if is_sum { "A + B" } else { "A·B" };
-        let header = ["side", first, "rate", "two kernels", "rate", "one kernel", "rate", "of ceiling", "faster by", "memory, first", "memory, two", "memory, one"];
+        let header = [
+            "side",
+            first,
+            "rate",
+            "two kernels",
+            "rate",
+            "one kernel",
+            "rate",
+            "of ceiling",
+            "faster by",
+            "memory, first",
+            "memory, two",
+            "memory, one",
+        ];
         let mut table = Table::new(&header).numeric(0..header.len());
         for Forms { side, first, apart, fused } in sizes {
             let mut cells = vec![Some(side.to_string())];
@@ -45,13 +62,22 @@ pub(in crate::report) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
             for (row, traffic) in [(first, 1.0), (apart, 1.5), (fused, 1.0)] {
                 cells.push(row.map(|row| row.median_s.map_or(row.status.to_string(), units::time)));
                 cells.push(row.and_then(|row| {
-                    if is_sum { row.bytes_per_second().map(|rate| units::byte_rate(traffic * rate)) } else { row.flops_per_second().map(units::flop_rate) }
+                    if is_sum {
+                        row.bytes_per_second().map(|rate| units::byte_rate(traffic * rate))
+                    } else {
+                        row.flops_per_second().map(units::flop_rate)
+                    }
                 }));
             }
             cells.push(fused.and_then(super::ceiling_text));
             let times = apart.and_then(|row| row.median_s).zip(fused.and_then(|row| row.median_s));
-            let overlap = apart.zip(fused).is_some_and(|(a, b)| a.ci_low_s.zip(b.ci_high_s).is_some_and(|(low, high)| low <= high) && b.ci_low_s <= a.ci_high_s);
-            cells.push(times.map(|(two, one)| format!("{}{:+.1}%", if overlap { "~" } else { "" }, 100.0 * (two / one - 1.0))));
+            let overlap = apart.zip(fused).is_some_and(|(a, b)| {
+                a.ci_low_s.zip(b.ci_high_s).is_some_and(|(low, high)| low <= high)
+                    && b.ci_low_s <= a.ci_high_s
+            });
+            cells.push(times.map(|(two, one)| {
+                format!("{}{:+.1}%", if overlap { "~" } else { "" }, 100.0 * (two / one - 1.0))
+            }));
             cells.extend([first, apart, fused].map(|row| row?.memory_bytes.map(units::bytes)));
             table.push(cells.into_iter().map(Option::unwrap_or_default));
         }

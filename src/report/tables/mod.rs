@@ -16,13 +16,17 @@ use crate::record::{Row, Status};
 pub(crate) fn of_device(rows: &[&Row]) -> Vec<(String, Table)> {
     let mut tables = Vec::new();
     for experiment in distinct(rows.iter().map(|row| row.experiment.as_deref())) {
-        let own: Vec<_> = rows.iter().copied().filter(|row| row.experiment.as_deref() == experiment).collect();
+        let own: Vec<_> =
+            rows.iter().copied().filter(|row| row.experiment.as_deref() == experiment).collect();
         match experiment {
             Some("muon") => tables.extend(muon::tables(&own)),
             Some("scan-grid") => tables.extend(scan_grid::tables(&own)),
             Some("fusion") => tables.extend(fusion::tables(&own)),
             _ => {
-                let listed = own.iter().copied().filter(|row| row.soak.is_none() || row.status != Status::Ok);
+                let listed = own
+                    .iter()
+                    .copied()
+                    .filter(|row| row.soak.is_none() || row.status != Status::Ok);
                 tables.push((experiment.unwrap_or_default().into(), rows::table(listed)));
             }
         }

@@ -42,7 +42,10 @@ pub(in crate::report) fn groups<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Ro
 
 pub(in crate::report) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
     let captioned = |(name, rows): (String, Vec<&Row>)| {
-        (format!("µs per matrix: {name}. Rates count executed FLOPs, at the best schedule."), table(&rows))
+        (
+            format!("µs per matrix: {name}. Rates count executed FLOPs, at the best schedule."),
+            table(&rows),
+        )
     };
     groups(rows).into_iter().map(captioned).collect()
 }

@@ -28,14 +28,19 @@ impl Remarks {
         if let Some(whole) = &row.scaled_from {
             self.count("scaled down".into(), "scaled down", row, &format!("it stands for {whole}"));
         }
-        row.warnings.iter().for_each(|warning| self.count(warning.kind.clone(), &warning.kind, row, &warning.text));
+        row.warnings.iter().for_each(|warning| {
+            self.count(warning.kind.clone(), &warning.kind, row, &warning.text)
+        });
     }
 
     fn count(&mut self, key: String, kind: &str, row: &Row, text: &str) {
         let index = *self.index.entry(key).or_insert(self.found.len());
         match self.found.get_mut(index) {
             Some((_, more)) => *more += 1,
-            None => self.found.push((Remark { kind: kind.into(), cases: row.title(), text: format!("{text:.600}") }, 0)),
+            None => self.found.push((
+                Remark { kind: kind.into(), cases: row.title(), text: format!("{text:.600}") },
+                0,
+            )),
         }
     }
 

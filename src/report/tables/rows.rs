@@ -4,7 +4,8 @@ use crate::record::{Interval, Row, Status};
 use crate::report::{Table, units};
 
 pub(super) fn table<'a>(rows: impl Iterator<Item = &'a Row>) -> Table {
-    let header = ["op", "dtype", "case", "time", "±", "rate", "error", "of ceiling", "kernel", "flags"];
+    let header =
+        ["op", "dtype", "case", "time", "±", "rate", "error", "of ceiling", "kernel", "flags"];
     let mut table = Table::new(&header).numeric(3..8);
     for row in rows {
         let reach = row.ci_low_s.zip(row.ci_high_s).zip(row.median_s);
@@ -12,8 +13,14 @@ pub(super) fn table<'a>(rows: impl Iterator<Item = &'a Row>) -> Table {
             Some(row.op.clone()),
             Some(row.dtype.to_string()),
             Some(case_text(row)),
-            if row.status == Status::Ok { row.median_s.map(units::time) } else { Some(row.status.to_string()) },
-            reach.map(|((low, high), middle)| format!("{:.1}%", 100.0 * (high - middle).max(middle - low) / middle)),
+            if row.status == Status::Ok {
+                row.median_s.map(units::time)
+            } else {
+                Some(row.status.to_string())
+            },
+            reach.map(|((low, high), middle)| {
+                format!("{:.1}%", 100.0 * (high - middle).max(middle - low) / middle)
+            }),
             rate_text(row),
             row.error.map(units::error),
             ceiling_text(row),
@@ -27,7 +34,9 @@ pub(super) fn table<'a>(rows: impl Iterator<Item = &'a Row>) -> Table {
 
 /// Each device's part in the rows that several shared.
 pub(in crate::report) fn splits(rows: &[&Row]) -> Table {
-    let mut table = Table::new(&["case", "device", "rows", "own time", "time alone", "efficiency", "kernel"]).numeric(2..6);
+    let mut table =
+        Table::new(&["case", "device", "rows", "own time", "time alone", "efficiency", "kernel"])
+            .numeric(2..6);
     for row in rows {
         for (index, part) in row.parts.iter().enumerate() {
             let whole = |text: Option<String>| text.filter(|_| index == 0).unwrap_or_default();
@@ -46,11 +55,26 @@ pub(in crate::report) fn splits(rows: &[&Row]) -> Table {
 }
 
 pub(in crate::report) fn soaks(rows: &[&Row]) -> Table {
-    let header = ["soak", "lasted", "burst", "sustained", "throttled", "wrong results", "hottest", "lowest clock", "most power", "GFLOP/s per W"];
+    let header = [
+        "soak",
+        "lasted",
+        "burst",
+        "sustained",
+        "throttled",
+        "wrong results",
+        "hottest",
+        "lowest clock",
+        "most power",
+        "GFLOP/s per W",
+    ];
     let mut table = Table::new(&header).numeric(1..header.len());
     for (row, soak) in rows.iter().filter_map(|row| Some((row, row.soak.as_ref()?))) {
         let extreme = |reading: fn(&Interval) -> Option<f64>, pick: fn(f64, f64) -> f64, unit| {
-            soak.intervals.iter().filter_map(reading).reduce(pick).map(|value| format!("{value:.0} {unit}"))
+            soak.intervals
+                .iter()
+                .filter_map(reading)
+                .reduce(pick)
+                .map(|value| format!("{value:.0} {unit}"))
         };
         let cells = [
             Some(format!("{} {}", row.dtype, case_text(row))),
@@ -58,7 +82,13 @@ pub(in crate::report) fn soaks(rows: &[&Row]) -> Table {
             soak.burst_flops_per_s.map(units::flop_rate),
             soak.sustained_flops_per_s.map(units::flop_rate),
             Some(soak.throttled_at_s.map_or("no".into(), |seconds| format!("from {seconds:.0} s"))),
-            Some(soak.intervals.iter().filter(|interval| interval.wrong.is_some()).count().to_string()),
+            Some(
+                soak.intervals
+                    .iter()
+                    .filter(|interval| interval.wrong.is_some())
+                    .count()
+                    .to_string(),
+            ),
             extreme(|interval| interval.temperature_c, f64::max, "°C"),
             extreme(|interval| interval.clock_mhz, f64::min, "MHz"),
             extreme(|interval| interval.power_w, f64::max, "W"),

@@ -2,8 +2,8 @@
 
 use super::distinct;
 use crate::measure::SCAN_GRID;
-use crate::report::{Table, units};
 use crate::record::{Row, Status};
+use crate::report::{Table, units};
 
 pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
     let mut tables = Vec::new();
