@@ -12,6 +12,7 @@ use crate::op::Step;
 use crate::{Error, Result};
 
 const SCHEMA: u32 = 1;
+const MOST_PACES: usize = 64;
 
 /// What tuning found for one class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +38,15 @@ struct Contents {
     #[serde(flatten)]
     stamp: Stamp,
     classes: BTreeMap<String, Ranking>,
+    /// The CPU's own speed during the last cases, by host: a home folder may serve a cluster.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    paces: BTreeMap<String, Vec<f64>>,
+}
+
+impl Contents {
+    fn empty(stamp: Stamp) -> Self {
+        Self { stamp, classes: BTreeMap::new(), paces: BTreeMap::new() }
+    }
 }
 
 pub(super) struct Tuning {
@@ -58,9 +68,9 @@ impl Tuning {
             shaders: shader_version(),
         };
         let path = folder.map(|folder| folder.join(file_name(info, without)));
-        let mut tuning = Self { contents: Contents { stamp, classes: BTreeMap::new() }, path };
+        let mut tuning = Self { contents: Contents::empty(stamp), path };
         match tuning.path.as_deref().map(|path| read(path, &tuning.contents.stamp)) {
-            Some(Ok(classes)) => tuning.contents.classes = classes,
+            Some(Ok(contents)) => tuning.contents = contents,
             Some(Err(error)) => {
                 // Emptied now, so that the note is given once. If that fails, saving will say why.
                 let _ = tuning.save();
@@ -79,8 +89,10 @@ impl Tuning {
     fn save(&mut self) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
         // Another process may have tuned other classes since this one started.
-        for (class, ranking) in read(path, &self.contents.stamp).unwrap_or_default() {
-            self.contents.classes.entry(class).or_insert(ranking);
+        if let Ok(mut saved) = read(path, &self.contents.stamp) {
+            saved.classes.append(&mut self.contents.classes);
+            saved.paces.append(&mut self.contents.paces);
+            self.contents = saved;
         }
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)
@@ -90,6 +102,10 @@ impl Tuning {
             &serde_json::to_vec_pretty(&self.contents).map_err(|error| Error::file(path, error))?,
         )
     }
+}
+
+fn host_name() -> String {
+    sysinfo::System::host_name().unwrap_or_default()
 }
 
 fn file_name(info: &DeviceInfo, without: &[Feature]) -> String {
@@ -104,14 +120,14 @@ fn file_name(info: &DeviceInfo, without: &[Feature]) -> String {
     format!("{:.120}.json", words.join("-"))
 }
 
-fn read(path: &Path, stamp: &Stamp) -> Result<BTreeMap<String, Ranking>> {
+fn read(path: &Path, stamp: &Stamp) -> Result<Contents> {
     if !path.exists() {
-        return Ok(BTreeMap::new());
+        return Ok(Contents::empty(stamp.clone()));
     }
     let bytes = std::fs::read(path)
         .map_err(|error| Error::file(path, format!("the tuning cache is unreadable ({error})")))?;
     match serde_json::from_slice::<Contents>(&bytes) {
-        Ok(contents) if contents.stamp == *stamp => Ok(contents.classes),
+        Ok(contents) if contents.stamp == *stamp => Ok(contents),
         Ok(_) => Err(Error::file(
             path,
             "the tuning cache is stale: the driver or the shaders have changed",
@@ -123,6 +139,25 @@ fn read(path: &Path, stamp: &Stamp) -> Result<BTreeMap<String, Ranking>> {
 impl Device {
     pub(crate) fn ranking(&self, class: &str) -> Option<Ranking> {
         unpoisoned(self.0.tuning.lock()).contents.classes.get(class).cloned()
+    }
+
+    /// The CPU's speed during the last cases on this host.
+    pub(crate) fn paces(&self) -> Vec<f64> {
+        unpoisoned(self.0.tuning.lock())
+            .contents
+            .paces
+            .get(&host_name())
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn record_pace(&self, pace: f64) {
+        let mut tuning = unpoisoned(self.0.tuning.lock());
+        let paces = tuning.contents.paces.entry(host_name()).or_default();
+        paces.push(pace.round());
+        paces.drain(..paces.len().saturating_sub(MOST_PACES));
+        // Without it a slow host goes unflagged, which is not worth a note.
+        let _ = tuning.save();
     }
 
     pub(crate) fn record_ranking(&self, class: String, ranking: Ranking) {

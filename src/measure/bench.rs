@@ -1,9 +1,11 @@
 //! Measures one case on a device: tune, warm up, poison, sample, verify.
 
+use std::time::Instant;
+
 use serde::{Deserialize, Serialize};
 
 use super::ceilings::fit_rounds;
-use super::stopwatch::observe;
+use super::stopwatch::{Observed, observe};
 use super::{Case, Effort, Measured, Task, Work, host, tune};
 use crate::engine::{Device, DeviceInfo, KernelChoice, Prepared};
 use crate::gpu::runtime::Span;
@@ -17,6 +19,10 @@ use crate::{Error, Result};
 const MEMORY_BOUND_FLOPS_PER_BYTE: u64 = 32;
 /// A case that needs more copies to overflow the cache is bound by latency, not by memory.
 const MOST_COPIES: u64 = 64;
+
+/// The time for repeating disturbed cases, in sampling budgets.
+const SPARE_AT_FIRST: f64 = 8.0;
+const SPARE_PER_CASE: f64 = 0.2;
 
 /// How cases are measured.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,12 +78,15 @@ impl Default for Settings {
 pub struct Bench {
     pub(super) settings: Settings,
     pub(super) verifier: Verifier,
+    /// For repeating disturbed cases.
+    spare_seconds: f64,
 }
 
 impl Bench {
     /// A bench with these settings.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, verifier: Verifier::default() }
+        let spare_seconds = SPARE_AT_FIRST * settings.sample_time;
+        Self { settings, verifier: Verifier::default(), spare_seconds }
     }
 
     /// Measures one case. Whatever goes wrong is in the row's status and reason.
@@ -130,8 +139,8 @@ impl Bench {
     ) -> Result<Vec<Vec<Span>>> {
         let inputs = case.inputs(device, self.settings.seed)?;
         self.tune_for(device, case)?;
-        let overflowing = 2 * host::cache_bytes(device.info());
-        let needed = overflowing.div_ceil(row.bytes.max(1));
+        let cache = host::cache_bytes(device.info());
+        let needed = (2 * cache).div_ceil(row.bytes.max(1));
         let rotates = self.settings.rotate
             && needed <= MOST_COPIES
             && row.flops < MEMORY_BOUND_FLOPS_PER_BYTE * row.bytes
@@ -149,16 +158,11 @@ impl Bench {
             _ => prepared.kernel(),
         });
 
-        let observed = observe(
-            &mut prepared,
-            device.info().kind,
-            task.runs,
-            task.sample_share * self.settings.sample_time,
-        )?;
+        let observed = self.observe_calmly(device, &mut prepared, task)?;
         row.error = Some(self.check_copies(&case.op, &inputs, &prepared, copies)?);
         row.arithmetic = Some(prepared.arithmetic()?);
         row.copies = Some(copies);
-        row.cache_resident = Some(row.bytes * (copies as u64) < overflowing);
+        row.cache_resident = Some(row.bytes * (copies as u64) <= cache + cache / 4);
         row.memory_bytes = Some(prepared.memory_bytes() / copies as u64);
         let matrix = prepared.matrix_dtype();
         observed.fill(row, copies, task.ceilings.least_seconds(row, matrix));
@@ -172,6 +176,31 @@ impl Bench {
         let mut spans = prepared.trace()?;
         spans.truncate(spans.len().div_ceil(copies));
         Ok(vec![spans])
+    }
+
+    /// Samples again while the samples are disturbed and there is time to spare. The last try
+    /// stands, whether or not it is the fastest.
+    fn observe_calmly(
+        &mut self,
+        device: &Device,
+        prepared: &mut Prepared,
+        task: &Task,
+    ) -> Result<Observed> {
+        let (budget, history) = (task.sample_share * self.settings.sample_time, device.paces());
+        self.spare_seconds += SPARE_PER_CASE * budget;
+        for tries in 1.. {
+            let started = Instant::now();
+            let mut observed =
+                observe(prepared, device.info().kind, task.runs, budget)?.against(&history);
+            let seconds = started.elapsed().as_secs_f64();
+            if !observed.is_disturbed() || seconds > self.spare_seconds {
+                observed.pace.into_iter().for_each(|pace| device.record_pace(pace));
+                observed.tries = tries;
+                return Ok(observed);
+            }
+            self.spare_seconds -= seconds;
+        }
+        unreachable!("every try takes time")
     }
 
     pub(super) fn tune_for(&self, device: &Device, case: &Case) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::record::Warning;
 /// An RX 6900's. No driver tells, and only an MI300 has more: twice this.
 const ASSUMED_CACHE_BYTES: u64 = 128 << 20;
 /// The share of all cores that other programs may take while the CPU is measured, and a GPU.
-const QUIET_FOR_CPU: f64 = 0.1;
+const QUIET_FOR_CPU: f64 = 0.15;
 const QUIET_FOR_GPU: f64 = 0.5;
 
 /// The size of a device's last cache, or more.

@@ -9,6 +9,7 @@ mod ceilings;
 mod experiments;
 mod host;
 mod link;
+mod pace;
 mod race;
 mod sampling;
 pub(crate) mod schedule;

@@ -1,6 +1,7 @@
 //! Takes anything that can be timed through its warm-up and its samples, and fills its row.
 
 use super::host::Watch;
+use super::pace::{self, Pace};
 use super::sampling::{self, Samples, Stop};
 use super::statistics::{interval, median, spread};
 use super::task::Runs;
@@ -43,6 +44,8 @@ pub(super) struct Observed {
     samples: Samples,
     pub repeats: usize,
     about_host: Vec<Warning>,
+    pub pace: Option<f64>,
+    pub tries: usize,
 }
 
 pub(super) fn observe(
@@ -59,11 +62,32 @@ pub(super) fn observe(
         })?;
     // After the warm-up, so that what is verified can only come from the timed runs.
     subject.poison()?;
-    let samples = sampling::sample(repeats, runs.timed, budget, |repeats| subject.time(repeats))?;
-    Ok(Observed { samples, repeats, about_host: watch.warnings(kind) })
+    let mut pace = Pace::default();
+    let samples = sampling::sample(repeats, runs.timed, budget, |repeats| {
+        let timing = subject.time(repeats);
+        if !kind.is_hardware_gpu() {
+            pace.read();
+        }
+        timing
+    })?;
+    let (about_host, pace) = (watch.warnings(kind), pace.flops_per_second());
+    Ok(Observed { samples, repeats, about_host, pace, tries: 1 })
 }
 
 impl Observed {
+    /// Warns if the CPU was slower than in its `history`.
+    pub fn against(mut self, history: &[f64]) -> Self {
+        self.about_host.extend(self.pace.and_then(|pace| pace::warning(pace, history)));
+        self
+    }
+
+    /// Whether something happened that may not happen in another try.
+    pub fn is_disturbed(&self) -> bool {
+        let passes = |warning: &Warning| warning.kind != "battery";
+        self.about_host.iter().any(passes)
+            || !warnings::about(&self.samples.seconds, None).is_empty()
+    }
+
     /// Each timed execution was `copies` of the case. By its ceilings, one takes `least` seconds.
     pub fn fill(self, row: &mut Row, copies: usize, least: Option<f64>) {
         let Samples { mut seconds, clock, stop } = self.samples;
@@ -74,6 +98,7 @@ impl Observed {
         row.spread = (seconds.len() > 1).then(|| spread(&seconds));
         (row.ci_low_s, row.ci_high_s) = interval(&seconds).unzip();
         row.repeats = Some(self.repeats * copies);
+        (row.host_pace, row.tries) = (self.pace, Some(self.tries));
         row.clock = Some(clock.to_string());
         row.stopped = Some(if stop == Stop::Settled { "settled" } else { "budget" }.into());
         row.warnings = [warnings::about(&seconds, least), self.about_host].concat();

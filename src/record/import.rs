@@ -152,6 +152,7 @@ fn own_row(line: &Line) -> Result<Row, String> {
         // In English, German, French, Spanish and the like, or as a number.
         cache_resident: word("cache_resident")
             .map(|word| word.starts_with(['t', 'w', 'v', 'y', '1'])),
+        host_pace: line.figure("host_pace")?,
         memory_bytes: line.count("memory_bytes")?,
         experiment: word("experiment"),
         scaled_from: word("scaled_from"),

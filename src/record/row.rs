@@ -76,6 +76,10 @@ pub struct Row {
     pub ci_low_s: Option<f64>,
     /// Its end.
     pub ci_high_s: Option<f64>,
+    /// If the CPU did the work, the FLOP/s of a fixed product between the samples.
+    pub host_pace: Option<f64>,
+    /// How often the case was sampled, because earlier tries were disturbed.
+    pub tries: Option<usize>,
     /// Copies of the data that executions took in turn.
     pub copies: Option<usize>,
     /// Whether the data, with all its copies, may have stayed in a cache.
@@ -144,6 +148,8 @@ impl Row {
             ceiling_share: None,
             ci_low_s: None,
             ci_high_s: None,
+            host_pace: None,
+            tries: None,
             copies: None,
             cache_resident: None,
             memory_bytes: None,
@@ -169,6 +175,16 @@ impl Row {
     /// The case in words, such as `matmul f32 m=256 n=256 k=256`.
     pub fn title(&self) -> String {
         format!("{} {} {}", self.op, self.dtype, self.params_text()).trim_end().into()
+    }
+
+    /// Restates a ceiling's times for the size of another. Each run fits the size anew.
+    #[cfg(feature = "report")]
+    pub(crate) fn resize_like(&mut self, other: &Self) {
+        let work = |row: &Self| if row.flops > 0 { row.flops } else { row.bytes.max(1) } as f64;
+        let factor = work(other) / work(self);
+        let times = [&mut self.median_s, &mut self.min_s, &mut self.ci_low_s, &mut self.ci_high_s];
+        times.into_iter().flatten().for_each(|time| *time *= factor);
+        (self.flops, self.bytes) = (other.flops, other.bytes);
     }
 
     /// Whether it has a warning of this kind.

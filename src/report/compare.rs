@@ -9,7 +9,7 @@ use super::read::{self, ReadOptions};
 use super::tables::case_text;
 use crate::error::{Error, Result, require};
 use crate::names::named;
-use crate::record::{Row, Status};
+use crate::record::Row;
 
 /// Noise between runs is about this many times what one run's samples show.
 const BETWEEN_RUNS: f64 = 2.0;
@@ -172,7 +172,7 @@ fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a 
     }
     let are_only = olds.len() == 1 && news.len() == 1;
     let rules: [&dyn Fn(&Model, &Model) -> bool; 5] = [
-        &|a, b| a.label == b.label && a.units[0].label == b.units[0].label,
+        &is_same_unit,
         &|a, b| same_model(a, b) && a.device.pci.is_some() && a.device.pci == b.device.pci,
         &|a, b| same_model(a, b) && a.device.id == b.device.id,
         &same_model,
@@ -197,40 +197,71 @@ fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a 
 fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<Change> {
     let mut ids: Vec<_> = old.iter().chain(&new).map(|model| model.device.id.as_str()).collect();
     ids.dedup();
+    let is_one_device = old.zip(new).is_some_and(|(old, new)| is_same_unit(old, new));
     let in_old = |key| old.and_then(|model| model.case(key));
     let added =
         new.iter().flat_map(|model| &model.cases).filter(|case| in_old(&case.key).is_none());
-    let change = |case: &'_ Case| {
+    let change = |case: &Case| {
         let [before, after] = [old, new].map(|model| model.and_then(|model| model.case(&case.key)));
+        let resized = after
+            .zip(before)
+            .filter(|(_, before)| before.row.op == "ceiling" && !before.runs.is_empty())
+            .map(|(after, before)| {
+                let mut resized = after.clone();
+                resized.row.resize_like(&before.row);
+                resized
+            });
+        let after = resized.as_ref().or(after);
         let [old_s, new_s] = [before, after].map(|case| case.and_then(|case| case.row.median_s));
         let [failed, fails] = [before, after].map(|case| case.is_some_and(|case| case.has_failed));
-        let both = before.zip(after).filter(|(before, after)| {
-            before.row.status == Status::Ok && after.row.status == Status::Ok
-        });
-        let noise =
-            both.map(|(before, after)| threshold.max(noise_of(before).hypot(noise_of(after))));
-        let verdict = match (both.zip(noise), failed, fails) {
+        let judged = before
+            .zip(after)
+            .and_then(|(before, after)| judge(before, after, threshold, is_one_device));
+        let verdict = match (judged, failed, fails) {
             (_, false, true) => Verdict::NewlyFailing,
             (_, true, true) => Verdict::StillFailing,
-            (Some(((before, after), noise)), ..)
-                if is_slower(&before.row, &after.row, noise, threshold) =>
-            {
-                Verdict::Slower
-            }
-            (Some(((before, after), noise)), ..)
-                if is_slower(&after.row, &before.row, noise, threshold) =>
-            {
-                Verdict::Faster
-            }
-            (Some(_), ..) => Verdict::Same,
+            (Some((verdict, _)), ..) => verdict,
             _ if old_s.is_some() => Verdict::Missing,
             _ if new_s.is_some() => Verdict::New,
             _ => return None,
         };
         let text = format!("{} {} {}", case.row.op, case.row.dtype, case_text(&case.row));
-        Some(Change { device: ids.join(" to "), case: text, old_s, new_s, noise, verdict })
+        Some(Change {
+            device: ids.join(" to "),
+            case: text,
+            old_s,
+            new_s,
+            noise: judged.map(|(_, noise)| noise),
+            verdict,
+        })
     };
     old.iter().flat_map(|model| &model.cases).chain(added).filter_map(change).collect()
+}
+
+fn is_same_unit(a: &Model, b: &Model) -> bool {
+    a.label == b.label && a.units[0].label == b.units[0].label
+}
+
+/// The verdict on a case that both runs measured, and the change that was allowed.
+fn judge(old: &Case, new: &Case, threshold: f64, is_one_device: bool) -> Option<(Verdict, f64)> {
+    let ratio =
+        |slow: &Row, fast: &Row, field: fn(&Row) -> Option<f64>| Some(field(slow)? / field(fast)?);
+    let is_slower = ratio(&new.row, &old.row, |row| row.median_s)? > 1.0;
+    let (slow, fast) = if is_slower { (&new.row, &old.row) } else { (&old.row, &new.row) };
+    // What the CPU itself lost between the runs is no change of the case.
+    let paces = fast.host_pace.zip(slow.host_pace).filter(|&(_, slow)| is_one_device && slow > 0.0);
+    let excused = paces.map_or(1.0, |(fast, slow)| (fast / slow).max(1.0));
+    let allowed = excused * (1.0 + threshold.max(noise_of(old).hypot(noise_of(new))));
+    // Other programs only ever add time, and seldom to every sample. So a real change moves the
+    // fastest sample too.
+    let has_changed = ratio(slow, fast, |row| row.median_s)? > allowed
+        && ratio(slow, fast, |row| row.min_s).is_none_or(|ratio| ratio > 1.0 + threshold);
+    let verdict = match (has_changed, is_slower) {
+        (false, _) => Verdict::Same,
+        (true, true) => Verdict::Slower,
+        (true, false) => Verdict::Faster,
+    };
+    Some((verdict, allowed - 1.0))
 }
 
 /// How far the median may be from that of another run. Repeated runs show it themselves.
@@ -242,12 +273,4 @@ fn noise_of(case: &Case) -> f64 {
         .zip(row.median_s)
         .map(|((low, high), middle)| (high - low) / 2.0 / middle);
     reach.or(row.spread).unwrap_or(0.0) * if case.runs.len() > 2 { 1.0 } else { BETWEEN_RUNS }
-}
-
-/// Other programs only ever add time, and seldom to every sample. So a real change moves the
-/// fastest sample too.
-fn is_slower(old: &Row, new: &Row, noise: f64, threshold: f64) -> bool {
-    let ratio = |field: fn(&Row) -> Option<f64>| Some(field(new)? / field(old)?);
-    ratio(|row| row.median_s).is_some_and(|ratio| ratio > 1.0 + noise)
-        && ratio(|row| row.min_s).is_none_or(|ratio| ratio > 1.0 + threshold)
 }

@@ -58,6 +58,7 @@ pub(super) struct Unit {
     pub failures: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Case {
     pub key: String,
     /// With several runs, the times are their medians and the interval is their range.
@@ -67,11 +68,13 @@ pub(super) struct Case {
     experiments: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(super) struct Run {
     pub unit: usize,
     pub median_s: f64,
     min_s: Option<f64>,
     ceiling_share: Option<f64>,
+    host_pace: Option<f64>,
 }
 
 /// What identifies a case across files, whatever the order of its parameters.
@@ -249,6 +252,9 @@ impl Model {
             self.cases.len() - 1
         });
         let case = &mut self.cases[index];
+        if row.op == "ceiling" && case.row.status == Status::Ok {
+            row.resize_like(&case.row);
+        }
         case.has_failed |= row.status == Status::Failed;
         case.experiments
             .extend(row.experiment.clone().filter(|name| !case.experiments.contains(name)));
@@ -258,6 +264,7 @@ impl Model {
                 median_s,
                 min_s: row.min_s,
                 ceiling_share: row.ceiling_share,
+                host_pace: row.host_pace,
             });
             if case.row.status != Status::Ok {
                 case.row = row;
@@ -296,6 +303,7 @@ impl Case {
             [self.row.ci_low_s, self.row.ci_high_s] =
                 [0.05, 0.95].map(|share| Some(quantile(&medians, share)));
             self.row.min_s = all(|run| run.min_s).as_deref().map(median);
+            self.row.host_pace = all(|run| run.host_pace).as_deref().map(median);
             self.row.ceiling_share = all(|run| run.ceiling_share).as_deref().map(median);
         }
     }

@@ -1,0 +1,95 @@
+//! The speed of the CPU itself while a case is sampled.
+//!
+//! A virtual machine's neighbours and a hot chip both slow the CPU steadily, with no trace in the
+//! samples or in the system's load. A fixed product between the samples shows it.
+
+use std::time::{Duration, Instant};
+
+use super::statistics::median;
+use crate::record::Warning;
+
+const EVERY: Duration = Duration::from_millis(40);
+/// Under this share of the usual pace, the host is slow.
+const SLOW: f64 = 0.96;
+
+#[derive(Default)]
+pub(super) struct Pace {
+    readings: Vec<f64>,
+    last: Option<Instant>,
+}
+
+impl Pace {
+    /// Takes a reading, unless the last is recent.
+    pub fn read(&mut self) {
+        if self.last.is_none_or(|last| last.elapsed() > EVERY) {
+            self.readings.push(rayon::broadcast(|_| on_this_thread()).iter().sum());
+            self.last = Some(Instant::now());
+        }
+    }
+
+    pub fn flops_per_second(&self) -> Option<f64> {
+        (!self.readings.is_empty()).then(|| median(&self.readings))
+    }
+}
+
+/// FLOP/s. It loads and multiplies as our kernels do, but no change to them can move it.
+fn on_this_thread() -> f64 {
+    // Small enough that the library's own buffers come from the heap, with no page faults.
+    const SIDE: usize = 96;
+    const TIMES: usize = if cfg!(debug_assertions) { 2 } else { 32 };
+    #[repr(align(64))]
+    struct Square([f32; SIDE * SIDE]);
+    let [Square(a), Square(b), Square(out)] = &mut [const { Square([1.5; SIDE * SIDE]) }; 3];
+    let pitch = SIDE as isize;
+    let mut multiply = || {
+        // SAFETY: each of the three holds SIDE rows of SIDE values, and the output is apart.
+        unsafe {
+            matrixmultiply::sgemm(
+                SIDE,
+                SIDE,
+                SIDE,
+                1.0,
+                a.as_ptr(),
+                pitch,
+                1,
+                b.as_ptr(),
+                pitch,
+                1,
+                0.0,
+                out.as_mut_ptr(),
+                pitch,
+                1,
+            );
+        }
+    };
+    multiply();
+    let started = Instant::now();
+    (0..TIMES).for_each(|_| multiply());
+    (2 * TIMES * SIDE.pow(3)) as f64 / started.elapsed().as_secs_f64().max(1e-9)
+}
+
+/// `history` has the paces of this machine's last cases.
+pub(super) fn warning(pace: f64, history: &[f64]) -> Option<Warning> {
+    let share = pace / (!history.is_empty()).then(|| median(history))?;
+    (share < SLOW).then(|| {
+        let text = format!(
+            "the CPU ran at {:.0}% of its usual speed; let it cool, or on a virtual machine wait for quieter neighbours",
+            100.0 * share
+        );
+        Warning::new("slow-host", text)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::warning;
+
+    #[test]
+    fn a_host_is_slow_only_against_its_own_history() {
+        assert!(
+            warning(60.0, &[100.0, 61.0, 101.0, 99.0, 120.0]).unwrap().text.contains("at 60% of")
+        );
+        assert!(warning(97.0, &[100.0, 61.0, 101.0, 99.0, 120.0]).is_none());
+        assert!(warning(60.0, &[]).is_none());
+    }
+}
