@@ -12,15 +12,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SAMPLE_SECONDS = 0.01
-MUON_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
-MUON_STEPS = 5
+from sampling import Stopwatch
 
 
 @dataclass(frozen=True)
@@ -63,55 +60,13 @@ def numpy_work(case: Case) -> Callable[[], Any]:
 
 
 def torch_work(case: Case, allocating: bool) -> Callable[[], Any]:
-    import torch
+    import torch_cases
 
-    torch.manual_seed(1)
-    if case.op == "matmul":
-        m, n, k = case.sizes
-        left, right, product = torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)
-        return lambda: torch.matmul(left, right, out=product)
+    names = ("m", "n", "k") if case.op == "matmul" else ("rows", "cols")
+    params = {"op": case.scan, "steps": 5, **dict(zip(names, case.sizes, strict=True))}
     if case.op == "scan":
-        x, out = torch.randn(case.sizes), torch.empty(case.sizes)
-        if case.scan == "max":
-            indices = torch.empty(case.sizes, dtype=torch.int64)
-            return lambda: torch.cummax(x, 1, out=None if allocating else (out, indices))
-        scan = torch.cumsum if case.scan == "sum" else torch.logcumsumexp
-        return lambda: scan(x, 1, out=out)
-
-    gradient = torch.rand(case.sizes)
-    iterates = [torch.empty_like(gradient) for _ in range(2)]
-    gram, polynomial = (torch.empty(len(gradient), len(gradient)) for _ in range(2))
-
-    def muon_in_f32() -> None:
-        a, b, c = MUON_COEFFICIENTS
-        x, following = iterates
-        torch.div(gradient, gradient.norm().clamp(min=1e-7), out=x)
-        for _ in range(MUON_STEPS):
-            torch.matmul(x, x.T, out=gram)
-            torch.addmm(gram, gram, gram, beta=b, alpha=c, out=polynomial)
-            torch.addmm(x, polynomial, x, beta=a, out=following)
-            x, following = following, x
-
-    return muon_in_f32
-
-
-def median_seconds(work: Callable[[], Any], budget: float) -> float:
-    """Warms up, then samples as tilemark does."""
-
-    def sample(repeats: int) -> float:
-        started = time.perf_counter()
-        for _ in range(repeats):
-            work()
-        return (time.perf_counter() - started) / repeats
-
-    def samples(repeats: int, seconds: float) -> list[float]:
-        taken: list[float] = []
-        while len(taken) < 3 or sum(taken) * repeats < seconds:
-            taken.append(sample(repeats))
-        return taken
-
-    repeats = max(1, round(SAMPLE_SECONDS / min(samples(1, 0.2))))
-    return statistics.median(samples(repeats, budget))
+        return torch_cases.scan(params, {}, allocating).run
+    return torch_cases.BUILDERS[case.op](params, {}).run
 
 
 def time_tilemark(case: Case, dtype: str, arguments: argparse.Namespace) -> float:
@@ -120,7 +75,7 @@ def time_tilemark(case: Case, dtype: str, arguments: argparse.Namespace) -> floa
     command += [f"{flag}={size}" for flag, size in zip(flags, case.sizes, strict=True)]
     command += ["--device=cpu", f"--dtype={dtype}", f"--sample-time={arguments.seconds}"]
     with tempfile.TemporaryDirectory() as folder:
-        printed = output_of([*command, "--no-ceilings", "--format=json", "--out", folder])
+        printed = output_of([*command, "--no-ceilings", "--no-rotate", "--format=json", "--out", folder])
     return float(json.loads(printed)["results"][0]["median_s"])
 
 
@@ -161,7 +116,9 @@ def main() -> None:
     if arguments.worker:
         is_numpy = arguments.worker == "numpy"
         work = numpy_work(cases[0]) if is_numpy else torch_work(cases[0], allocating=arguments.worker != "torch")
-        print(median_seconds(work, arguments.seconds))
+        stopwatch = Stopwatch(work)
+        stopwatch.warm_up()
+        print(statistics.median(stopwatch.samples(arguments.seconds)))
         return
 
     print("| case | tilemark f32, ms | peer | peer, ms | ratio | range |\n|---|--:|---|--:|--:|--:|")

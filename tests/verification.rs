@@ -189,3 +189,10 @@ fn simulated_errors_are_the_published_ones() {
         assert!((0.6..1.4).contains(&(error / published)), "{dtype} {method}: {error:e}");
     }
 }
+
+#[test]
+fn a_sum_with_one_element_off_by_two_roundings_is_caught() {
+    let right = Solved::new(Op::Add(tilemark::op::Add::new(&[300, 300], 3, DType::BF16)));
+    right.assert_caught(|values| values[89_999] *= 1.02);
+    right.assert_caught(|values| values[4096] = f32::INFINITY);
+}

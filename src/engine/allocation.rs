@@ -9,7 +9,7 @@ use super::bus::cards;
 use super::{DeviceInfo, DeviceKind};
 use crate::{Error, Result};
 
-/// Slurm's own come first: they count all of a node's cards, even where a cgroup hides some.
+/// The shortest list wins, because a step's GPUs are those of all its tasks.
 const VARIABLES: [&str; 4] =
     ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 
@@ -20,8 +20,8 @@ pub(super) fn given<'a>(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Vec<&'a DeviceInfo>> {
     let is_set = |value: &String| !["", "NoDevFiles", "-1"].contains(&value.trim());
-    let Some((name, value)) =
-        VARIABLES.iter().find_map(|name| Some((name, variable(name).filter(is_set)?)))
+        let lists = VARIABLES.iter().filter_map(|name| Some((name, variable(name).filter(is_set)?)));
+    let Some((name, value)) = lists.min_by_key(|(_, value)| value.split(',').count())
     else {
         return Ok(vec![]);
     };
@@ -36,14 +36,15 @@ pub(super) fn given<'a>(
         return Ok(listed);
     }
 
-    // Number n is the maker's nth card in the order of PCI addresses.
+    // Cards count in the order of their PCI addresses. Slurm counts all of the maker's, and CUDA and
+    // ROCm only those that the task can open.
     let is_own = |maker| listed.iter().any(|gpu| gpu.model_id[0] == maker);
     let mut addresses: Vec<_> = cards(root)
         .into_iter()
         .filter(|card| is_own(card.model_id[0]))
         .map(|card| card.address)
         .collect();
-    if addresses.is_empty() {
+    if addresses.is_empty() || !name.starts_with("SLURM") {
         addresses = listed.iter().filter_map(|gpu| gpu.pci.clone()).collect();
         addresses.sort();
     }
@@ -108,6 +109,14 @@ mod tests {
         let one_step_of_two =
             [("SLURM_JOB_GPUS", "2,3"), ("SLURM_STEP_GPUS", "2"), ("CUDA_VISIBLE_DEVICES", "0")];
         assert_eq!(addresses(&[3, 2], &one_step_of_two).unwrap(), [BUSES[2]]);
+    }
+
+    #[test]
+    fn the_tasks_of_one_step_get_different_cards() {
+        for (own, bus) in [("0", BUSES[2]), ("1", BUSES[3])] {
+            let variables = [("SLURM_STEP_GPUS", "2,3"), ("CUDA_VISIBLE_DEVICES", own)];
+            assert_eq!(addresses(&[3, 2], &variables).unwrap(), [bus]);
+        }
     }
 
     #[test]

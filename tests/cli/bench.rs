@@ -1,18 +1,13 @@
 use tilemark::record::{Record, Status};
 
-use crate::Folder;
-
-const BRISK: &str = "--sample-time 0.001 --no-ceilings";
-
-fn record(folder: &Folder, line: &str) -> Record {
-    serde_json::from_str(&folder.run(&format!("{line} --format json")).out).unwrap()
-}
+use crate::{BRISK, Folder};
 
 #[test]
 fn the_main_job_measures_all_three_ops_and_their_ceilings_and_saves_them() {
     let folder = Folder::new();
     let printed = folder.run("--dtype bf16 --sample-time 0.001").out;
-    let [csv, json] = &folder.files_in("results")[..] else { panic!("two files") };
+    let [csv, page, json] = &folder.files_in("results")[..] else { panic!("three files") };
+    assert!(std::fs::read_to_string(page).unwrap().contains("id=\"rooflines\""));
     let record = Record::read(json).unwrap();
     assert!(
         record.results.iter().all(|row| row.status == Status::Ok && row.median_s.unwrap() > 0.0)
@@ -71,13 +66,13 @@ fn runs_never_overwrite_each_other_and_each_format_prints() {
     assert!(folder.run(&format!("{line} csv")).out.starts_with("device,device_name,device_kind,op,dtype,params,kernel,arithmetic,status,reason,error,median_s,min_s,flops,bytes"));
     assert!(folder.run(&format!("{line} markdown")).out.contains("| scan | f32   | 3x50 max |"));
     assert!(folder.run(&format!("{line} table")).out.contains("exact"));
-    assert_eq!(folder.files_in("deep/er").len(), 6);
+    assert_eq!(folder.files_in("deep/er").len(), 9);
 }
 
 #[test]
 fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
     let rows =
-        record(&Folder::new(), &format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
+        Folder::new().record(&format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
             .results;
     assert_eq!(
         (rows[0].status, rows[0].median_s, rows[1].status),
@@ -101,7 +96,7 @@ fn muon_ranks_methods_and_keeps_executed_flops_apart() {
         .iter()
         .all(|text| printed.contains(text))
     );
-    let rows = Record::read(&folder.files_in("results")[1]).unwrap().results;
+    let rows = folder.saved().results;
     assert!(rows.len() == 40 && rows.iter().all(|row| row.status == Status::Ok));
     let gram = rows.last().unwrap();
     assert_eq!(gram.params_text(), "rows=16 cols=64 steps=5 method=gram count=18 schedule=batched");
@@ -117,7 +112,7 @@ fn the_scan_grid_accounts_for_every_cell() {
             && printed.contains("and 158 more: more than 256 elements"),
         "{printed}"
     );
-    let rows = Record::read(&folder.files_in("results")[1]).unwrap().results;
+    let rows = folder.saved().results;
     assert_eq!((rows.len(), rows.iter().filter(|row| row.status == Status::Ok).count()), (169, 10));
 }
 
@@ -160,8 +155,62 @@ fn bad_usage_gets_one_line_and_saves_nothing() {
         ("bench newton-schulz --rows 4 --cols 4 --coefficients 1,2", "use standard, polar-express"),
         ("bench newton-schulz --rows 4 --cols 4 --epsilon 0", "positive"),
         ("bench quack", "quick"),
+        ("bench", "name a suite"),
+        ("bench linear --budget -1", "number of seconds"),
+        ("bench quick --timeout 0", "number of seconds"),
+        ("bench quick --split", "takes only products"),
+        ("bench quick --trace file/trace.json", "cannot write there"),
+        ("bench --resume file", "is not a tilemark result file"),
+        ("sweep --dtype float64", "use f32, f16 or bf16"),
+        ("sweep --num-devices 0", "from 1 to"),
+        ("sweep --max-n 8", "from 256 to"),
+        ("sweep --output-file file/a.csv", "cannot write there"),
+        ("soak --minutes -1", "from 0.001 to 1440"),
+        ("soak --minutes inf", "from 0.001 to 1440"),
+        ("compare file file --threshold nan", "number of percent"),
     ] {
         folder.refuses(line, cause);
     }
     assert!(!folder.path("results").exists());
+}
+
+#[test]
+fn a_closed_pipe_loses_nothing() {
+    let (folder, (reader, writer)) = (Folder::new(), std::io::pipe().unwrap());
+    drop(reader);
+    let mut command = folder.command(&format!("bench scan --rows 3 --cols 50 {BRISK}"));
+    assert!(command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
+    assert_eq!(folder.saved().results[0].status, Status::Ok);
+}
+
+#[test]
+fn a_run_from_another_build_or_machine_is_not_resumed() {
+    let folder = Folder::new();
+    let record = folder.record(&format!("bench scan --rows 3 --cols 50 {BRISK} --out=elsewhere"));
+    assert!(!record.tool.arguments.iter().any(|argument| argument.contains("elsewhere")));
+    let refuses = |change: fn(&mut Record), cause| {
+        let mut changed = record.clone();
+        change(&mut changed);
+        folder.write("run.json", changed.to_json());
+        folder.refuses("bench --resume run.json", cause);
+    };
+    refuses(|record| record.tool.shaders.push('0'), "another build");
+    refuses(|record| record.host.name.push('0'), "another machine");
+    refuses(|record| record.tool.arguments.clear(), "cannot be resumed");
+}
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let folder = Folder::new();
+    let script = folder.run("completions bash").out;
+    let mut lines = vec![String::new()];
+    while let Some(line) = lines.pop() {
+        let help = folder.run(&format!("{line} --help")).out;
+        assert!(help.contains("Example: "), "{line}");
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        for name in listed.map_while(|line| line.split_whitespace().next()).filter(|&name| name != "help") {
+            assert!(script.contains(name), "{name}");
+            lines.push(format!("{line} {name}"));
+        }
+    }
 }

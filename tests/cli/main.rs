@@ -1,13 +1,26 @@
 //! The program as a user runs it, on the CPU.
 
 mod bench;
+mod compare;
+#[cfg(target_os = "linux")]
+mod drivers;
+mod experiments;
+mod formats;
+mod fuzz;
 mod models;
 mod npy;
+mod report;
 mod run;
+#[cfg(target_os = "linux")]
+mod survival;
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use tilemark::Array;
+use tilemark::record::Record;
+
+const BRISK: &str = "--sample-time 0.001 --no-ceilings";
 
 /// An empty folder to work in, with a tuning cache of its own.
 struct Folder(tempfile::TempDir);
@@ -27,16 +40,18 @@ impl Folder {
         self.0.path().join(name)
     }
 
-    /// Runs a command line, on the CPU unless it names a device or takes none.
-    fn try_run(&self, line: &str) -> Ran {
-        let device = if line.contains("--device") || line.starts_with("devices") {
-            ""
-        } else {
-            " --device cpu"
-        };
-        let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_tilemark"));
+    /// A command line, on the CPU unless it names a device or takes none.
+    fn command(&self, line: &str) -> Command {
+        let takes_none = ["devices", "report", "compare", "completions"].iter().any(|name| line.starts_with(name));
+        let device = if takes_none || line.contains("--device") { "" } else { " --device cpu" };
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tilemark"));
         command.current_dir(self.0.path()).env("TILEMARK_CACHE_DIR", self.path("cache"));
-        let output = command.args(format!("{line}{device}").split_whitespace()).output().unwrap();
+        command.args(format!("{line}{device}").split_whitespace());
+        command
+    }
+
+    fn try_run(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran {
             status: output.status.code().unwrap(),
@@ -63,6 +78,20 @@ impl Folder {
             ran.status,
             ran.notes
         );
+    }
+
+    fn record(&self, line: &str) -> Record {
+        serde_json::from_str(&self.run(&format!("{line} --format json")).out).unwrap()
+    }
+
+    /// Of the first run.
+    fn json_file(&self) -> Option<PathBuf> {
+        let files = self.path("results").exists().then(|| self.files_in("results"))?;
+        files.into_iter().find(|file| file.extension().is_some_and(|ending| ending == "json"))
+    }
+
+    fn saved(&self) -> Record {
+        Record::read(self.json_file().unwrap()).unwrap()
     }
 
     fn save(&self, name: &str, shape: &[usize], values: &[f32]) {

@@ -4,6 +4,7 @@
 //! there is no adapter. With `TILEMARK_REQUIRE_GPU` set, having no adapter is a failure.
 
 mod api;
+mod elementwise;
 mod matmul;
 mod newton_schulz;
 mod opencl;
@@ -19,6 +20,7 @@ use tilemark::DeviceKind;
 fn main() {
     let modules = [
         ("api", api::TESTS),
+        ("elementwise", elementwise::TESTS),
         ("matmul", matmul::TESTS),
         ("newton_schulz", newton_schulz::TESTS),
         ("opencl", opencl::TESTS),

@@ -63,6 +63,7 @@ fn products(
             beta,
             bias,
             relu,
+            unfused: false,
         },
     )
 }

@@ -113,5 +113,6 @@ fn one_small_case_of_each_shader(target: &Target) {
             kernel,
         );
     }
+    verify(device, Op::Add(tilemark::op::Add::new(&[3, 37], 3, DType::F16)), "default");
     verify(device, Op::Probe(Probe { kind: ProbeKind::Read, rows: 2 }), "default");
 }

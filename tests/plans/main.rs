@@ -1,13 +1,12 @@
 //! Plans for real vendors' limits, checked with no device.
 
 mod opencl;
-
-use std::collections::HashSet;
+mod translations;
 
 use tilemark::gpu::kernel::{
-    BufferId, Choice, Limits, MatrixUnit, Program, SUBMISSION_SECONDS, Shader, Variant, plan, scan,
+    BufferId, Choice, Limits, MatrixUnit, Program, SUBMISSION_SECONDS, Variant, plan, scan,
 };
-use tilemark::op::{Matmul, NewtonSchulz, Op, Probe, ProbeKind, ProductShape, Scan};
+use tilemark::op::{Matmul, Op, ProductShape, Scan};
 use tilemark::{DType, ScanOp};
 
 fn nvidia() -> Limits {
@@ -91,86 +90,6 @@ fn assert_within(program: &Program, limits: &Limits) {
 }
 
 /// Validates a shader, translates it for Metal or DX12, and checks what it asks of the device.
-fn assert_valid(shader: &Shader, limits: &Limits) {
-    let source = shader.source();
-    let module = naga::front::wgsl::parse_str(&source)
-        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
-    let mut validator = naga::valid::Validator::new(
-        naga::valid::ValidationFlags::all(),
-        naga::valid::Capabilities::all(),
-    );
-    let info = validator
-        .validate(&module)
-        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
-    if *limits == apple() {
-        let options = naga::back::msl::Options { lang_version: (3, 0), ..Default::default() };
-        let (_, translated) =
-            naga::back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-        assert!(translated.entry_point_names[0].is_ok(), "{shader:?}");
-    } else if *limits == opencl::mi250() {
-        tilemark::gpu::opencl_c::print(&source).unwrap();
-    } else if limits.matrix_units.is_empty() {
-        let (options, pipeline) = Default::default();
-        let translated = naga::back::hlsl::Writer::new(String::new(), &options, &pipeline)
-            .write(&module, &info, None)
-            .unwrap();
-        assert!(translated.entry_point_names[0].is_ok(), "{shader:?}");
-    }
-    let shared = module
-        .global_variables
-        .iter()
-        .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
-    let bytes: u32 =
-        shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
-    assert!(bytes as usize <= limits.workgroup_bytes, "{shader:?} takes {bytes} bytes");
-    assert!(
-        module.entry_points[0].workgroup_size[0] as usize <= limits.threads
-            && shader.bindings().len() <= 8
-    );
-}
-
-#[test]
-fn every_variant_is_valid_wgsl_within_each_vendors_limits() {
-    let mut seen = HashSet::new();
-    for (turn, limits) in
-        [Limits::default(), nvidia(), apple(), opencl::mi250()].into_iter().enumerate()
-    {
-        let mut ops = vec![
-            Op::NewtonSchulz(NewtonSchulz::new(64, 128, DType::F16)),
-            product(64, 64, 4096, DType::FLOATS[turn % 3]),
-        ];
-        ops.push(product(64, 64, 4096, DType::FLOATS[(turn + 1) % 3]));
-        for (index, &op) in ScanOp::ALL.iter().enumerate() {
-            let dtype = DType::FLOATS[(turn + index) % 3];
-            ops.extend(
-                [0, 1].map(|dim| Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype })),
-            );
-        }
-        let matrix = limits.matrix_units.iter().map(|unit| ProbeKind::Matrix {
-            rounds: 8,
-            side: unit.side as u32,
-            dtype: unit.dtype,
-        });
-        ops.extend(
-            matrix
-                .chain([ProbeKind::Read, ProbeKind::Copy])
-                .map(|kind| Op::Probe(Probe { kind, rows: 3 })),
-        );
-        for op in &ops {
-            for variant in variants(op, &limits) {
-                let program = planned(op, &limits, variant, 1e12);
-                assert_within(&program, &limits);
-                program
-                    .shaders
-                    .into_iter()
-                    .filter(|shader| seen.insert(shader.clone()))
-                    .for_each(|shader| assert_valid(&shader, &limits));
-            }
-        }
-    }
-    assert!(seen.len() > 100);
-}
-
 #[test]
 fn a_product_of_32768_cubed_is_cut_to_each_vendors_limits_and_watchdog() {
     for (limits, rate) in [(nvidia(), 4e14), (nvidia(), 3e13), (apple(), 2e12), (dx12(), 3e11)] {

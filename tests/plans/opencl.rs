@@ -116,6 +116,7 @@ fn every_default_compiles_for_gfx90a_with_no_scratch() {
         let sides = [4, 8, 16, 32, 256, 1024, 4096];
         ops.extend(sides.iter().flat_map(|&m| [32, 4096].map(|n| product(m, n, 4096, dtype))));
         ops.extend([4, 8, 16].map(|n| product(4096, n, 4096, dtype)));
+        ops.push(Op::Add(tilemark::op::Add::new(&[4096], 3, dtype)));
         ops.extend([linear_layer(dtype), Op::NewtonSchulz(NewtonSchulz::new(768, 3072, dtype))]);
     }
     for (turn, &op) in ScanOp::ALL.iter().enumerate() {

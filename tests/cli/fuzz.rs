@@ -1,0 +1,88 @@
+//! Mangles valid files, and requires a result or an error from each parser that we wrote.
+//!
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` make it longer and different.
+
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use tilemark::record::Record;
+use tilemark::report::{CompareOptions, Comparison, Report};
+use tilemark::tensor::{npy, safetensors};
+
+use crate::Folder;
+use crate::formats::SCHEMA_1;
+
+const TOKENS: [&str; 24] = [
+    "0", "1", "-1", "1e308", "1e-320", "0.0", "18446744073709551615", "9223372036854775807", "4294967296", "2147483647",
+    "null", "NaN", "\"\"", "[]", "true", ",", ";", "\"", "\n", "(", ")", "é", "\0", "",
+];
+
+/// Each edit replaces the next number after some place, or else some bytes there.
+fn fuzz(file: &Path, valid: &[u8], parse: impl Fn(&Path)) {
+    let mut config = Config { failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(7);
+    }
+    let edit = (any::<prop::sample::Index>(), prop::sample::select(&TOKENS[..]), 0..12usize);
+    let outcome = TestRunner::new(config).run(&prop::collection::vec(edit, 1..5), |edits| {
+        let mut bytes = valid.to_vec();
+        for (place, token, cut) in edits {
+            let mut start = place.index(bytes.len() + 1);
+            let mut length = cut.min(bytes.len() - start);
+            if cut >= 3 {
+                start += bytes[start..].iter().take_while(|byte| !byte.is_ascii_digit()).count();
+                length = bytes[start..].iter().take_while(|byte| b"0123456789.e-".contains(byte)).count();
+            }
+            bytes.splice(start..start + length, token.bytes());
+        }
+        std::fs::write(file, bytes).unwrap();
+        parse(file);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn result_files() {
+    let (folder, mut record) = (Folder::new(), Record::read(SCHEMA_1).unwrap());
+    for row in &mut record.results {
+        row.samples_s.clear();
+        row.soak.iter_mut().for_each(|soak| soak.intervals.truncate(3));
+    }
+    for valid in [record.to_json(), record.to_csv(), record.to_sweep_csv()] {
+        folder.write("valid", &valid);
+        fuzz(&folder.path("mangled"), valid.as_bytes(), |file| {
+            if let Ok(record) = Record::import(file, None) {
+                let charts = Report::of([record]).charts();
+                assert!(charts.iter().all(|(_, svg)| !svg.contains("=\"NaN") && !svg.contains(",NaN") && !svg.contains("=\"inf")));
+                let _ = Comparison::read(&folder.path("valid"), file, &CompareOptions::default());
+            }
+        });
+    }
+}
+
+#[test]
+fn tensor_files() {
+    let folder = Folder::new();
+    folder.save("a.npy", &[2, 3, 2], &[1.0; 12]);
+    folder.run("run scan a.npy -o a.safetensors");
+    let read = |name| std::fs::read(folder.path(name)).unwrap();
+    fuzz(&folder.path("b.npy"), &read("a.npy"), |file| drop(npy::read(file)));
+    fuzz(&folder.path("b.safetensors"), &read("a.safetensors"), |file| {
+        if let Ok(mut model) = safetensors::Reader::open(file) {
+            model.names().iter().for_each(|name| drop(model.read(name)));
+        }
+    });
+}
+
+#[test]
+fn coefficients() {
+    let folder = Folder::new();
+    fuzz(&folder.path("text"), b"3.4445,-4.775,2.0315;1.5,-0.5,0", |file| {
+        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+        if let Ok(parsed) = text.parse::<tilemark::Coefficients>() {
+            assert_eq!(parsed.to_string().parse::<tilemark::Coefficients>().unwrap(), parsed);
+        }
+    });
+}

@@ -1,0 +1,100 @@
+//! Every shader is valid WGSL within a device's limits, and translates for each back end that could
+//! have such a device.
+
+use std::collections::HashSet;
+
+use naga::back::{glsl, hlsl, msl, spv};
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use rayon::prelude::*;
+use tilemark::gpu::kernel::{Limits, Shader};
+use tilemark::op::{Add, Matmul, NewtonSchulz, Op, Probe, ProbeKind, ProductShape, Scan};
+use tilemark::{DType, ScanOp};
+
+use crate::{apple, assert_within, dx12, nvidia, opencl, planned, product, variants};
+
+#[derive(Clone, Copy, Debug)]
+enum Language {
+    SpirV,
+    Msl,
+    Hlsl,
+    Glsl,
+    OpenClC,
+}
+
+fn assert_translates(shader: &Shader, limits: &Limits, languages: &[Language]) {
+    let source = shader.source();
+    let module = naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all())
+        .validate(&module)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    for language in languages {
+        let is_translated = match language {
+            Language::SpirV => {
+                let options = spv::Options { lang_version: (1, 3), ..Default::default() };
+                !spv::write_vec(&module, &info, &options, None).unwrap().is_empty()
+            }
+            Language::Msl => {
+                let options = msl::Options { lang_version: (3, 0), ..Default::default() };
+                msl::write_string(&module, &info, &options, &Default::default()).unwrap().1.entry_point_names[0].is_ok()
+            }
+            Language::Hlsl => {
+                let (options, pipeline) = Default::default();
+                let translated = hlsl::Writer::new(String::new(), &options, &pipeline).write(&module, &info, None);
+                translated.unwrap().entry_point_names[0].is_ok()
+            }
+            Language::Glsl => {
+                let (options, policies) = Default::default();
+                let stage = glsl::PipelineOptions { shader_stage: naga::ShaderStage::Compute, entry_point: "main".into(), multiview: None };
+                glsl::Writer::new(String::new(), &module, &info, &options, &stage, policies).unwrap().write().is_ok()
+            }
+            Language::OpenClC => tilemark::gpu::opencl_c::print(&source).is_ok(),
+        };
+        assert!(is_translated, "{language:?}: {shader:?}");
+    }
+    let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let bytes: u32 = shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
+    assert!(bytes as usize <= limits.workgroup_bytes, "{shader:?} takes {bytes} bytes");
+    assert!(shader.threads() <= limits.threads && shader.bindings().len() <= 8);
+}
+
+/// Types take turns, because the code that depends on them is shared.
+fn ops(turn: usize, limits: &Limits) -> Vec<Op> {
+    let dtype = |index: usize| DType::FLOATS[(turn + index) % 3];
+    let layer = Matmul::new(ProductShape::new(64, 64, 4096, dtype(0)));
+    let mut ops = vec![
+        Op::NewtonSchulz(NewtonSchulz::new(64, 128, DType::F16)),
+        Op::Matmul(Matmul { relu: true, unfused: true, ..layer }),
+        product(64, 64, 4096, dtype(1)),
+        Op::Add(Add::new(&[9000], 3, dtype(2))),
+    ];
+    for (index, &op) in ScanOp::ALL.iter().enumerate() {
+        ops.extend([0, 1].map(|dim| Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype: dtype(index) })));
+    }
+    let units = limits.matrix_units.iter();
+    let matrix = units.map(|unit| ProbeKind::Matrix { rounds: 8, side: unit.side as u32, dtype: unit.dtype });
+    ops.extend(matrix.chain([ProbeKind::Read, ProbeKind::Copy]).map(|kind| Op::Probe(Probe { kind, rows: 3 })));
+    ops
+}
+
+#[test]
+fn every_variant_translates_within_each_vendors_limits() {
+    let targets: [(Limits, &[Language]); 5] = [
+        (Limits::default(), &[Language::Glsl]),
+        (nvidia(), &[Language::SpirV]),
+        (apple(), &[Language::Msl]),
+        (opencl::mi250(), &[Language::OpenClC]),
+        (dx12(), &[Language::Hlsl]),
+    ];
+    for (turn, (limits, languages)) in targets.into_iter().enumerate() {
+        let mut shaders = HashSet::new();
+        for op in ops(turn, &limits) {
+            for variant in variants(&op, &limits) {
+                let program = planned(&op, &limits, variant, 1e12);
+                assert_within(&program, &limits);
+                shaders.extend(program.shaders);
+            }
+        }
+        assert!(shaders.len() > 50);
+        shaders.par_iter().for_each(|shader| assert_translates(shader, &limits, languages));
+    }
+}
