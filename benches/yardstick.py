@@ -77,7 +77,7 @@ class Bench:
         return rate
 
     def row(self, ours: Json) -> Json:
-        row = {name: ours.get(name) for name in ("op", "dtype", "params", "bytes", "nominal_flops", "experiment")}
+        row: Json = {name: ours.get(name) for name in ("op", "dtype", "params", "bytes", "nominal_flops", "experiment")}
         row |= {"device": str(self.device), "flops": ours.get("nominal_flops") or ours["flops"], "warnings": []}
         rate, is_product = self.rates[row["dtype"]], row["op"] in ("matmul", "newton-schulz")
         if is_product and 0 < rate < EMULATED_BELOW * self.rates["f32"]:

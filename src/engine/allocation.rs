@@ -20,9 +20,8 @@ pub(super) fn given<'a>(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Vec<&'a DeviceInfo>> {
     let is_set = |value: &String| !["", "NoDevFiles", "-1"].contains(&value.trim());
-        let lists = VARIABLES.iter().filter_map(|name| Some((name, variable(name).filter(is_set)?)));
-    let Some((name, value)) = lists.min_by_key(|(_, value)| value.split(',').count())
-    else {
+    let lists = VARIABLES.iter().filter_map(|name| Some((name, variable(name).filter(is_set)?)));
+    let Some((name, value)) = lists.min_by_key(|(_, value)| value.split(',').count()) else {
         return Ok(vec![]);
     };
     let mut listed: Vec<_> =

@@ -21,7 +21,7 @@ const MEMORY_BOUND_FLOPS_PER_BYTE: u64 = 32;
 const MOST_COPIES: u64 = 64;
 
 /// The time for repeating disturbed cases, in sampling budgets.
-const SPARE_AT_FIRST: f64 = 8.0;
+const SPARE_AT_FIRST: f64 = 6.0;
 const SPARE_PER_CASE: f64 = 0.2;
 
 /// How cases are measured.

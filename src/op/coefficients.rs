@@ -70,11 +70,10 @@ impl FromStr for Coefficients {
 
     fn from_str(text: &str) -> Result<Self> {
         let triple = |text: &str| -> Option<[f64; 3]> {
-            let numbers = text
-                .trim()
-                .trim_matches(['(', ')'])
-                .split(',')
-                .map(|number| number.trim().parse().ok());
+            let numbers =
+                text.trim().trim_matches(['(', ')']).split(',').map(|number| {
+                    number.trim().parse().ok().filter(|number: &f64| number.is_finite())
+                });
             numbers.collect::<Option<Vec<f64>>>()?.try_into().ok()
         };
         match text {

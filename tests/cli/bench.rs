@@ -71,9 +71,9 @@ fn runs_never_overwrite_each_other_and_each_format_prints() {
 
 #[test]
 fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
-    let rows =
-        Folder::new().record(&format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
-            .results;
+    let rows = Folder::new()
+        .record(&format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
+        .results;
     assert_eq!(
         (rows[0].status, rows[0].median_s, rows[1].status),
         (Status::Skipped, None, Status::Ok)
@@ -208,7 +208,9 @@ fn every_command_has_an_example_and_a_completion() {
         let help = folder.run(&format!("{line} --help")).out;
         assert!(help.contains("Example: "), "{line}");
         let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-        for name in listed.map_while(|line| line.split_whitespace().next()).filter(|&name| name != "help") {
+        for name in
+            listed.map_while(|line| line.split_whitespace().next()).filter(|&name| name != "help")
+        {
             assert!(script.contains(name), "{name}");
             lines.push(format!("{line} {name}"));
         }

@@ -17,21 +17,29 @@ fn verdicts(old: &Value, new: &Value, flags: &str) -> (i32, Vec<String>) {
 fn each_case_gets_a_verdict_and_only_a_regression_is_status_1() {
     let old = run_on("a", "Card", &[(1, 1.0), (2, 1.0), (3, 1.0)]);
     let better = run_on("a", "Card", &[(1, 1.08), (2, 0.8), (4, 1.0)]);
-    assert_eq!(verdicts(&old, &better, ""), (0, ["same within noise", "faster", "missing", "new"].map(Into::into).into()));
+    assert_eq!(
+        verdicts(&old, &better, ""),
+        (0, ["same within noise", "faster", "missing", "new"].map(Into::into).into())
+    );
     assert_eq!(verdicts(&old, &better, "--threshold 5").1[0], "slower");
 
     let mut worse = run_on("a", "Card", &[(1, 1.2), (2, 1.0), (3, 1.0)]);
     assert_eq!((verdicts(&old, &worse, "").0, verdicts(&old, &worse, "--threshold 25%").0), (1, 0));
     worse["results"][1]["status"] = "failed".into();
     assert_eq!(verdicts(&old, &worse, "--threshold 25").1[1], "newly failing");
-    assert_eq!((verdicts(&old, &worse, "--threshold 25").0, verdicts(&worse, &worse, "").0), (1, 0));
+    assert_eq!(
+        (verdicts(&old, &worse, "--threshold 25").0, verdicts(&worse, &worse, "").0),
+        (1, 0)
+    );
 }
 
 #[test]
 fn noise_a_lucky_sample_and_a_slower_host_each_excuse_a_slowdown() {
     let mut old = run_on("a", "Card", &[(1, 1.0)]);
     old["results"][0]["host_pace"] = 100.into();
-    for (field, value, status) in [("ci_high_s", 1.5, 0), ("min_s", 1.0, 0), ("host_pace", 85.0, 0), ("host_pace", 99.0, 1)] {
+    for (field, value, status) in
+        [("ci_high_s", 1.5, 0), ("min_s", 1.0, 0), ("host_pace", 85.0, 0), ("host_pace", 99.0, 1)]
+    {
         let mut new = run_on("a", "Card", &[(1, 1.2)]);
         new["results"][0][field] = value.into();
         assert_eq!(verdicts(&old, &new, "").0, status, "{field} {value}");
@@ -43,7 +51,8 @@ fn a_ceiling_is_compared_by_its_rate() {
     let ceiling = |flops: u64, time: f64| {
         let mut run = run_on("a", "Card", &[(1, time)]);
         let row = &mut run["results"][0];
-        (row["op"], row["params"], row["flops"]) = ("ceiling".into(), json!({"of": "vector"}), flops.into());
+        (row["op"], row["params"], row["flops"]) =
+            ("ceiling".into(), json!({"of": "vector"}), flops.into());
         run
     };
     assert_eq!(verdicts(&ceiling(100, 1.0), &ceiling(200, 2.0), "").1, ["same within noise"]);
@@ -60,10 +69,16 @@ fn devices_are_paired_by_their_address_or_as_told() {
         run
     };
     let old = two(["Card"; 2], ["01:00.0", "02:00.0"], [1.0, 2.0]);
-    assert_eq!(verdicts(&old, &two(["Card"; 2], ["02:00.0", "01:00.0"], [2.0, 1.0]), "").1, ["same within noise"; 2]);
+    assert_eq!(
+        verdicts(&old, &two(["Card"; 2], ["02:00.0", "01:00.0"], [2.0, 1.0]), "").1,
+        ["same within noise"; 2]
+    );
     let others = two(["Red", "Green"], ["01:00.0", "02:00.0"], [4.0, 0.5]);
     assert!(verdicts(&old, &others, "").1[0].contains("say which to pair with --old-device"));
     assert_eq!(verdicts(&old, &others, "--old-device vulkan:0 --new-device green").1, ["faster"]);
     assert!(verdicts(&old, &others, "--old-device card").1[0].contains("matches 2 devices of OLD"));
-    assert!(verdicts(&run_on("a", "Card", &[(1, 1.0)]), &run_on("a", "Card", &[(2, 1.0)]), "").1[0].contains("share no measured case"));
+    assert!(
+        verdicts(&run_on("a", "Card", &[(1, 1.0)]), &run_on("a", "Card", &[(2, 1.0)]), "").1[0]
+            .contains("share no measured case")
+    );
 }

@@ -9,7 +9,11 @@ use crate::{BRISK, Folder};
 fn with_driver(folder: &Folder, drivers: &str, line: &str) -> (i32, String) {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/with-driver"));
     command.args([drivers, env!("CARGO_BIN_EXE_tilemark")]).args(line.split_whitespace());
-    let output = command.current_dir(folder.path("")).env("TILEMARK_CACHE_DIR", folder.path("cache")).output().unwrap();
+    let output = command
+        .current_dir(folder.path(""))
+        .env("TILEMARK_CACHE_DIR", folder.path("cache"))
+        .output()
+        .unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
 
@@ -17,29 +21,49 @@ fn with_driver(folder: &Folder, drivers: &str, line: &str) -> (i32, String) {
 #[ignore = "needs scripts/with-driver"]
 fn a_split_across_two_drivers_verifies() {
     let folder = Folder::new();
-    let line = format!("bench matmul --m 65 --n 40 --k 50 --split --device llvmpipe,swiftshader --no-tune {BRISK}");
+    let line = format!(
+        "bench matmul --m 65 --n 40 --k 50 --split --device llvmpipe,swiftshader --no-tune {BRISK}"
+    );
     assert_eq!(with_driver(&folder, "lavapipe,swiftshader", &line).0, 0);
     let Record { devices, results, .. } = folder.saved();
-    assert!(devices[0].name.contains("llvmpipe") && devices[0].name.contains("SwiftShader") && devices.len() == 3);
-    assert_eq!((results[0].status, results[0].parts[0].rows, results[0].parts[1].rows), (Status::Ok, 32, 33));
-    assert!(results[0].scaling_efficiency > Some(0.0) && results[0].bytes == 4 * (65 * 50 + 2 * 50 * 40 + 65 * 40));
+    assert!(
+        devices[0].name.contains("llvmpipe")
+            && devices[0].name.contains("SwiftShader")
+            && devices.len() == 3
+    );
+    assert_eq!(
+        (results[0].status, results[0].parts[0].rows, results[0].parts[1].rows),
+        (Status::Ok, 32, 33)
+    );
+    assert!(
+        results[0].scaling_efficiency > Some(0.0)
+            && results[0].bytes == 4 * (65 * 50 + 2 * 50 * 40 + 65 * 40)
+    );
 }
 
 #[test]
 #[ignore = "needs scripts/with-driver"]
 fn a_driver_that_crashes_on_matrix_units_costs_one_row_and_the_vector_kernel_runs() {
     let folder = Folder::new();
-    let line = format!("bench matmul --m 64,65 --n 64 --k 64 --dtype f16 --device vulkan:0 --no-tune {BRISK}");
+    let line = format!(
+        "bench matmul --m 64,65 --n 64 --k 64 --dtype f16 --device vulkan:0 --no-tune {BRISK}"
+    );
     assert_eq!(with_driver(&folder, "lavapipe-wide", &line).0, 1);
     let [crashed, first, second] = &folder.saved().results[..] else { panic!("three rows") };
-    assert!(crashed.status == Status::Failed && crashed.reason.as_ref().unwrap().contains("SIGSEGV"));
+    assert!(
+        crashed.status == Status::Failed && crashed.reason.as_ref().unwrap().contains("SIGSEGV")
+    );
     for row in [first, second] {
         assert_eq!((row.status, row.arithmetic.as_deref()), (Status::Ok, Some("vector f32")));
         assert!(row.has_warning("lost-feature"));
     }
 
     folder.save("a.npy", &[64, 64], &[0.5; 4096]);
-    let (status, notes) = with_driver(&folder, "lavapipe-wide", "run matmul a.npy a.npy -o c.npy --dtype f16 --device vulkan:0");
+    let (status, notes) = with_driver(
+        &folder,
+        "lavapipe-wide",
+        "run matmul a.npy a.npy -o c.npy --dtype f16 --device vulkan:0",
+    );
     assert!(status == 0 && notes.contains("without matrix units"), "{notes}");
     assert_eq!(folder.load("c.npy").to_f32(), [16.0; 4096]);
 }
@@ -48,21 +72,37 @@ fn a_driver_that_crashes_on_matrix_units_costs_one_row_and_the_vector_kernel_run
 #[ignore = "needs scripts/with-driver"]
 fn a_wrong_answer_in_a_sweep_is_nan_and_status_1() {
     let folder = Folder::new();
-    let (status, notes) = with_driver(&folder, "dry-rx6800", &format!("sweep --max-n 256 --no-tune {BRISK}"));
+    let (status, notes) =
+        with_driver(&folder, "dry-rx6800", &format!("sweep --max-n 256 --no-tune {BRISK}"));
     let text = std::fs::read_to_string(folder.path("benchmark_results.csv")).unwrap();
-    assert!(status == 1 && notes.contains("failed matmul bf16 m=256 n=4 k=256") && text.matches("NaN").count() == 21, "{notes}");
+    assert!(
+        status == 1
+            && notes.contains("failed matmul bf16 m=256 n=4 k=256")
+            && text.matches("NaN").count() == 21,
+        "{notes}"
+    );
 }
 
 /// What the page's console says. Its security policy turns any request into an error there.
 fn console_of(folder: &Folder, page: &str) -> (String, Vec<String>) {
     let output = Command::new("chromium")
-        .args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"])
+        .args([
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+        ])
         .args(["--enable-logging=stderr", "--dump-dom"])
         .arg(format!("--user-data-dir={}", folder.path("profile").display()))
         .arg(folder.path(page))
         .output()
         .expect("install chromium");
-    let messages = String::from_utf8_lossy(&output.stderr).lines().filter(|line| line.contains(":CONSOLE")).map(Into::into).collect();
+    let messages = String::from_utf8_lossy(&output.stderr)
+        .lines()
+        .filter(|line| line.contains(":CONSOLE"))
+        .map(Into::into)
+        .collect();
     (String::from_utf8(output.stdout).unwrap(), messages)
 }
 
@@ -74,11 +114,22 @@ fn the_report_of_the_reference_runs_opens_with_no_error_and_no_request() {
     assert!(folder.command("report").arg(reference).status().unwrap().success());
     let (page, messages) = console_of(&folder, "report.html");
     assert_eq!(messages, [""; 0]);
-    for shown in ["[CPU", "[vulkan, software]", "[opencl, software]", "[PyTorch on", "id=\"rooflines\"", "id=\"sustained-load\""] {
+    for shown in [
+        "[CPU",
+        "[vulkan, software]",
+        "[opencl, software]",
+        "[PyTorch on",
+        "id=\"rooflines\"",
+        "id=\"sustained-load\"",
+    ] {
         assert!(page.contains(shown), "{shown}");
     }
 
     let written = std::fs::read_to_string(folder.path("report.html")).unwrap();
-    std::fs::write(folder.path("control.html"), written.replace("<main>", "<main><img src=absent.png>")).unwrap();
+    std::fs::write(
+        folder.path("control.html"),
+        written.replace("<main>", "<main><img src=absent.png>"),
+    )
+    .unwrap();
     assert_eq!(console_of(&folder, "control.html").1.len(), 1, "a request would go unnoticed");
 }

@@ -6,8 +6,13 @@ use crate::{BRISK, Folder};
 fn a_dry_run_lists_every_case_with_its_memory_and_saves_nothing() {
     let folder = Folder::new();
     let listed = folder.run("bench full --dry-run --format csv").out;
-    let count = |name: &str| listed.lines().filter(|line| line.starts_with(&format!("cpu,{name},"))).count();
-    assert_eq!(["sweep", "linear", "muon", "scan-grid", "fusion", "roofline"].map(count), [84, 1, 40, 169, 30, 7]);
+    let count = |name: &str| {
+        listed.lines().filter(|line| line.starts_with(&format!("cpu,{name},"))).count()
+    };
+    assert_eq!(
+        ["sweep", "linear", "muon", "scan-grid", "fusion", "roofline"].map(count),
+        [84, 1, 40, 169, 30, 7]
+    );
     // Three inputs, the output and a temporary, of 512 MiB each.
     assert!(listed.contains("rows=16384 cols=16384 terms=3 unfused=true,0.537,2684354560,"));
     assert!(!folder.path("results").exists());
@@ -16,17 +21,33 @@ fn a_dry_run_lists_every_case_with_its_memory_and_saves_nothing() {
 #[test]
 fn fusion_compares_the_forms_by_size_and_skips_what_is_over_the_budget() {
     let folder = Folder::new();
-    let printed = folder.run("bench fusion --sample-time 0.001 --budget 0.15 --trace trace.json").out;
-    assert!(printed.contains("A + B + C in f16") && printed.contains("relu(A·B) in f16") && printed.contains("faster by"));
+    let printed =
+        folder.run("bench fusion --sample-time 0.001 --budget 0.15 --trace trace.json").out;
+    assert!(
+        printed.contains("A + B + C in f16")
+            && printed.contains("relu(A·B) in f16")
+            && printed.contains("faster by")
+    );
     let rows = folder.saved().results;
     let sums: Vec<_> = rows.iter().filter(|row| row.op == "add").collect();
-    assert_eq!(sums[..3].iter().map(|row| row.memory_bytes.unwrap() >> 21).collect::<Vec<_>>(), [3, 5, 4]);
-    assert!(sums[14].status == Status::Skipped && sums[14].reason.as_ref().unwrap().contains("--budget"));
+    assert_eq!(
+        sums[..3].iter().map(|row| row.memory_bytes.unwrap() >> 21).collect::<Vec<_>>(),
+        [3, 5, 4]
+    );
+    assert!(
+        sums[14].status == Status::Skipped
+            && sums[14].reason.as_ref().unwrap().contains("--budget")
+    );
 
-    let trace: serde_json::Value = serde_json::from_slice(&std::fs::read(folder.path("trace.json")).unwrap()).unwrap();
+    let trace: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.path("trace.json")).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
-    let from = events.iter().position(|event| event["name"] == "add f16 rows=1024 cols=1024 terms=3 unfused=true").unwrap();
-    let names: Vec<_> = events[from + 1..][..4].iter().map(|event| event["name"].as_str().unwrap()).collect();
+    let from = events
+        .iter()
+        .position(|event| event["name"] == "add f16 rows=1024 cols=1024 terms=3 unfused=true")
+        .unwrap();
+    let names: Vec<_> =
+        events[from + 1..][..4].iter().map(|event| event["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["memory in use", "elementwise", "elementwise", "memory in use"]);
     assert_eq!(events[from + 1]["args"]["bytes"], 5 << 21);
 }
@@ -34,22 +55,41 @@ fn fusion_compares_the_forms_by_size_and_skips_what_is_over_the_budget() {
 #[test]
 fn sweep_writes_torchures_columns_with_nan_and_a_reason_for_what_cannot_run() {
     let folder = Folder::new();
-    let ran = folder.run(&format!("sweep --warmup --num-devices 4 --max-n 2048 --budget 0.02 --no-tune {BRISK}"));
+    let ran = folder.run(&format!(
+        "sweep --warmup --num-devices 4 --max-n 2048 --budget 0.02 --no-tune {BRISK}"
+    ));
     let text = std::fs::read_to_string(folder.path("benchmark_results.csv")).unwrap();
     let lines: Vec<_> = text.lines().collect();
-    assert_eq!((lines.len(), lines[0], lines[34]), (35, "N,M,TFlops,Time_s,Bandwidth_GBps", "2048,2048,NaN,NaN,NaN"));
-    let [side, n, rate, time, bandwidth] = lines[1].split(',').map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>()[..] else { panic!() };
-    assert_eq!([side, n, (rate * time * 1e12).round(), (bandwidth * time * 1e9).round()], [256.0, 4.0, 524_288.0, 135_168.0]);
+    assert_eq!(
+        (lines.len(), lines[0], lines[34]),
+        (35, "N,M,TFlops,Time_s,Bandwidth_GBps", "2048,2048,NaN,NaN,NaN")
+    );
+    let [side, n, rate, time, bandwidth] =
+        lines[1].split(',').map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>()[..]
+    else {
+        panic!()
+    };
+    assert_eq!(
+        [side, n, (rate * time * 1e12).round(), (bandwidth * time * 1e9).round()],
+        [256.0, 4.0, 524_288.0, 135_168.0]
+    );
     assert!(ran.notes.contains("4 devices were asked for, and 1 can be used"));
-    assert!(ran.notes.contains("skipped matmul bf16 m=2048 n=2048 k=2048: predicted"), "{}", ran.notes);
+    assert!(
+        ran.notes.contains("skipped matmul bf16 m=2048 n=2048 k=2048: predicted"),
+        "{}",
+        ran.notes
+    );
     assert!(folder.saved().results[33].reason.as_ref().unwrap().contains("budget"));
 }
 
 #[test]
 fn a_row_says_whether_its_data_came_from_memory() {
     let folder = Folder::new();
-    let row = |flags: &str| folder.record(&format!("bench scan --cols 4096 {flags} {BRISK}")).results.remove(0);
-    let (small, kept, rotated) = (row("--rows 1"), row("--rows 1024 --no-rotate"), row("--rows 1024"));
+    let row = |flags: &str| {
+        folder.record(&format!("bench scan --cols 4096 {flags} {BRISK}")).results.remove(0)
+    };
+    let (small, kept, rotated) =
+        (row("--rows 1"), row("--rows 1024 --no-rotate"), row("--rows 1024"));
     assert_eq!((small.copies, small.cache_resident, kept.copies), (Some(1), Some(true), Some(1)));
     assert_eq!(rotated.cache_resident, Some(false));
     assert!(rotated.copies > Some(1) || kept.cache_resident == Some(false));
@@ -65,16 +105,32 @@ fn a_soak_reports_its_rates_and_a_wrong_result_with_its_time() {
     let ran = folder.try_run("soak --minutes 0.05 --inject-fault-at 1");
     let row = folder.saved().results.remove(0);
     let intervals = row.soak.unwrap().intervals;
-    let [wrong] = intervals.iter().filter(|interval| interval.wrong.is_some()).collect::<Vec<_>>()[..] else { panic!("{intervals:?}") };
-    assert_eq!((ran.status, row.status, row.median_s, wrong.flops_per_s), (1, Status::Failed, None, None));
-    assert!(wrong.time_s > 1.0 && ran.out.contains(&format!("wrong result at {:.1} s", wrong.time_s)));
+    let [wrong] =
+        intervals.iter().filter(|interval| interval.wrong.is_some()).collect::<Vec<_>>()[..]
+    else {
+        panic!("{intervals:?}")
+    };
+    assert_eq!(
+        (ran.status, row.status, row.median_s, wrong.flops_per_s),
+        (1, Status::Failed, None, None)
+    );
+    assert!(
+        wrong.time_s > 1.0 && ran.out.contains(&format!("wrong result at {:.1} s", wrong.time_s))
+    );
 }
 
 #[test]
 fn selftest_checks_each_kernel_and_names_the_build() {
     let folder = Folder::new();
     let printed = folder.run("selftest").out;
-    assert!(printed.contains("shaders") && printed.contains("20 passed, 0 failed, 0 could not run"), "{printed}");
+    assert!(
+        printed.contains("shaders") && printed.contains("20 passed, 0 failed, 0 could not run"),
+        "{printed}"
+    );
     let rows = folder.record("selftest").results;
-    assert!(["packed", "skinny", "simd"].iter().all(|&name| rows.iter().any(|row| row.text("kernel") == Some(name))));
+    assert!(
+        ["packed", "skinny", "simd"]
+            .iter()
+            .all(|&name| rows.iter().any(|row| row.text("kernel") == Some(name)))
+    );
 }

@@ -14,8 +14,30 @@ use crate::Folder;
 use crate::formats::SCHEMA_1;
 
 const TOKENS: [&str; 24] = [
-    "0", "1", "-1", "1e308", "1e-320", "0.0", "18446744073709551615", "9223372036854775807", "4294967296", "2147483647",
-    "null", "NaN", "\"\"", "[]", "true", ",", ";", "\"", "\n", "(", ")", "é", "\0", "",
+    "0",
+    "1",
+    "-1",
+    "1e308",
+    "1e-320",
+    "0.0",
+    "18446744073709551615",
+    "9223372036854775807",
+    "4294967296",
+    "2147483647",
+    "null",
+    "NaN",
+    "\"\"",
+    "[]",
+    "true",
+    ",",
+    ";",
+    "\"",
+    "\n",
+    "(",
+    ")",
+    "é",
+    "\0",
+    "",
 ];
 
 /// Each edit replaces the next number after some place, or else some bytes there.
@@ -32,7 +54,10 @@ fn fuzz(file: &Path, valid: &[u8], parse: impl Fn(&Path)) {
             let mut length = cut.min(bytes.len() - start);
             if cut >= 3 {
                 start += bytes[start..].iter().take_while(|byte| !byte.is_ascii_digit()).count();
-                length = bytes[start..].iter().take_while(|byte| b"0123456789.e-".contains(byte)).count();
+                length = bytes[start..]
+                    .iter()
+                    .take_while(|byte| b"0123456789.e-".contains(byte))
+                    .count();
             }
             bytes.splice(start..start + length, token.bytes());
         }
@@ -55,7 +80,9 @@ fn result_files() {
         fuzz(&folder.path("mangled"), valid.as_bytes(), |file| {
             if let Ok(record) = Record::import(file, None) {
                 let charts = Report::of([record]).charts();
-                assert!(charts.iter().all(|(_, svg)| !svg.contains("=\"NaN") && !svg.contains(",NaN") && !svg.contains("=\"inf")));
+                assert!(charts.iter().all(|(_, svg)| !svg.contains("=\"NaN")
+                    && !svg.contains(",NaN")
+                    && !svg.contains("=\"inf")));
                 let _ = Comparison::read(&folder.path("valid"), file, &CompareOptions::default());
             }
         });

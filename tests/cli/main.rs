@@ -42,7 +42,9 @@ impl Folder {
 
     /// A command line, on the CPU unless it names a device or takes none.
     fn command(&self, line: &str) -> Command {
-        let takes_none = ["devices", "report", "compare", "completions"].iter().any(|name| line.starts_with(name));
+        let takes_none = ["devices", "report", "compare", "completions"]
+            .iter()
+            .any(|name| line.starts_with(name));
         let device = if takes_none || line.contains("--device") { "" } else { " --device cpu" };
         let mut command = Command::new(env!("CARGO_BIN_EXE_tilemark"));
         command.current_dir(self.0.path()).env("TILEMARK_CACHE_DIR", self.path("cache"));

@@ -34,13 +34,18 @@ impl Folder {
 #[test]
 fn devices_are_ranked_at_the_largest_case_that_they_share() {
     let folder = Folder::new();
-    folder.write("a.json", run_on("a", "NVIDIA H200", &[(1000, 1e-5), (2000, 4e-5), (4000, 1e-4)]).to_string());
+    folder.write(
+        "a.json",
+        run_on("a", "NVIDIA H200", &[(1000, 1e-5), (2000, 4e-5), (4000, 1e-4)]).to_string(),
+    );
     let mut other = run_on("b", "Slow Card", &[(1000, 9e-5), (2000, 1.6e-4)]);
     other["tool"]["shaders"] = "def".into();
     folder.write("b.json", other.to_string());
     let report = folder.report("b.json a.json");
     assert!(report.contains("**NVIDIA H200 [vulkan] is fastest: 4.00× the speed of Slow Card [vulkan] over 1 shared workload.**"), "{report}");
-    assert!(report.contains("| matmul f16 2000x2000x2000 | Slow Card [vulkan] | 100 TFLOP/s | 160 µs | 25% |"));
+    assert!(report.contains(
+        "| matmul f16 2000x2000x2000 | Slow Card [vulkan] | 100 TFLOP/s | 160 µs | 25% |"
+    ));
     assert!(report.contains("differ in shader version (abc, def)"));
     // 400 of the published 989 TFLOP/s.
     assert!(report.contains("| 2000x2000x2000 | 40.0 µs | 400 TFLOP/s | 40% |"), "{report}");
@@ -56,8 +61,14 @@ fn a_yardstick_gives_shares_but_none_for_an_emulated_type() {
     folder.write("library.json", library.to_string());
     folder.write("ours.json", run_on("a", "Card", &[(1000, 1.25e-4), (2000, 1e-3)]).to_string());
     let report = folder.report(".");
-    assert!(report.contains("| Card [vulkan] | cuBLAS | matmul f16 | 1 | 80% | 80% | 80% |"), "{report}");
-    assert!(report.contains("| 16.0 TFLOP/s | emulated |") && report.contains("**Card [vulkan] reaches"));
+    assert!(
+        report.contains("| Card [vulkan] | cuBLAS | matmul f16 | 1 | 80% | 80% | 80% |"),
+        "{report}"
+    );
+    assert!(
+        report.contains("| 16.0 TFLOP/s | emulated |")
+            && report.contains("**Card [vulkan] reaches")
+    );
 }
 
 #[test]
@@ -65,7 +76,8 @@ fn a_fleet_is_grouped_by_model_and_its_outliers_are_named_unless_anonymous() {
     let folder = Folder::new();
     for node in 0..40 {
         let time = 1e-3 * (1.0 + 0.002 * f64::from(node % 5)) * if node == 17 { 1.25 } else { 1.0 };
-        let mut run = run_on(&format!("node{node:02}"), "Card", &[(1000, time), (2000, 8.0 * time)]);
+        let mut run =
+            run_on(&format!("node{node:02}"), "Card", &[(1000, time), (2000, 8.0 * time)]);
         if node == 30 {
             run["results"][1] = json!({"device": "vulkan:0", "op": "scan", "dtype": "f32", "params": {}, "status": "failed", "reason": "node30 is on fire", "flops": 0, "bytes": 0});
         }
@@ -73,8 +85,15 @@ fn a_fleet_is_grouped_by_model_and_its_outliers_are_named_unless_anonymous() {
     }
     folder.write("runs/half-written.json", "{\"schema\": 1,");
     let report = folder.report("runs");
-    assert!(report.contains("Card [vulkan]: 40 devices, 2 outliers.") && report.contains("1 file could not be read"), "{report}");
-    assert!(report.contains("| node17 0000:01:00.0 | 80% | 0 |") && report.contains("| node30 0000:01:00.0 | 100% | 1 |"));
+    assert!(
+        report.contains("Card [vulkan]: 40 devices, 2 outliers.")
+            && report.contains("1 file could not be read"),
+        "{report}"
+    );
+    assert!(
+        report.contains("| node17 0000:01:00.0 | 80% | 0 |")
+            && report.contains("| node30 0000:01:00.0 | 100% | 1 |")
+    );
     folder.run("report runs --anonymous --svg charts");
     let page = std::fs::read_to_string(folder.path("report.html")).unwrap();
     assert!(page.contains("machine 18") && !page.contains("node"));
@@ -90,11 +109,20 @@ fn text_from_a_file_stays_text_everywhere() {
     folder.run("report run.json --svg charts");
     folder.run("report run.json -o report.md --svg charts");
     let read = |path| std::fs::read_to_string(path).unwrap();
-    for text in folder.files_in("charts").into_iter().chain([folder.path("report.html")]).map(read) {
-        assert!(text.contains("&lt;script&gt;&quot;") && !text.contains("<script") && !text.contains('\u{1b}'));
+    for text in folder.files_in("charts").into_iter().chain([folder.path("report.html")]).map(read)
+    {
+        assert!(
+            text.contains("&lt;script&gt;&quot;")
+                && !text.contains("<script")
+                && !text.contains('\u{1b}')
+        );
     }
     let markdown = read(folder.path("report.md"));
-    assert!(markdown.contains(r"\<script\>") && markdown.contains(r"\|\[a\](b) \# c") && markdown.contains("](<charts/01-"));
+    assert!(
+        markdown.contains(r"\<script\>")
+            && markdown.contains(r"\|\[a\](b) \# c")
+            && markdown.contains("](<charts/01-")
+    );
     assert!(!markdown.contains("<script>") && !markdown.contains("\n# c"));
     let csv = tilemark::record::Record::read(folder.path("run.json")).unwrap().to_csv();
     assert!(csv.contains("\"'=1+1") && !csv.contains("\"=1+1") && !csv.contains('\u{1b}'));
@@ -107,8 +135,20 @@ const SWEEP: &str = "N,M,TFlops,Time_s,Bandwidth_GBps\n1024,4,0.8388608,1e-05,21
 
 fn with_semicolons(csv: &str) -> String {
     let reader = csv::ReaderBuilder::new().has_headers(false).from_reader(csv.as_bytes());
-    let cell = |cell: &str| format!("\"{}\"", if cell.parse::<f64>().is_ok() { cell.replace('.', ",").replace('e', "E") } else { cell.into() });
-    reader.into_records().map(|record| record.unwrap().iter().map(cell).collect::<Vec<_>>().join(";") + "\r\n").collect()
+    let cell = |cell: &str| {
+        format!(
+            "\"{}\"",
+            if cell.parse::<f64>().is_ok() {
+                cell.replace('.', ",").replace('e', "E")
+            } else {
+                cell.into()
+            }
+        )
+    };
+    reader
+        .into_records()
+        .map(|record| record.unwrap().iter().map(cell).collect::<Vec<_>>().join(";") + "\r\n")
+        .collect()
 }
 
 #[test]
@@ -117,13 +157,23 @@ fn spreadsheet_forms_give_the_same_report_as_the_clean_file() {
     let own = tilemark::record::Record::read(crate::formats::SCHEMA_1).unwrap().to_csv();
     for clean in [SWEEP, &own] {
         let (header, body) = clean.split_once('\n').unwrap();
-        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(bytes).collect::<Vec<_>>()
+        };
         let forms: [Vec<u8>; 9] = [
             with_semicolons(clean).into(),
             format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
-            utf16(&format!("\u{feff}{}", with_semicolons(clean).replace("\";\"", "\"\t\"")), u16::to_le_bytes),
+            utf16(
+                &format!("\u{feff}{}", with_semicolons(clean).replace("\";\"", "\"\t\"")),
+                u16::to_le_bytes,
+            ),
             utf16(clean, u16::to_be_bytes),
-            format!("{}\n{}", header.to_uppercase(), body.replace(",ok,", ",OK,").replace(",true,", ",TRUE,").replace("NaN", "nan")).into(),
+            format!(
+                "{}\n{}",
+                header.to_uppercase(),
+                body.replace(",ok,", ",OK,").replace(",true,", ",TRUE,").replace("NaN", "nan")
+            )
+            .into(),
             format!("GPU results, March\n,,\n\n{header}\n\n{body},,,,\n").into(),
             format!("sep=;\n{}", with_semicolons(clean)).into(),
             format!("{header}\n{header}\n{}", body.replace("NaN", "#NUM!")).into(),
@@ -135,7 +185,10 @@ fn spreadsheet_forms_give_the_same_report_as_the_clean_file() {
             std::fs::read_to_string(folder.path("report.html")).unwrap()
         };
         let expected = page(clean.as_bytes());
-        forms.iter().enumerate().for_each(|(index, form)| assert!(page(form) == expected, "form {index} of {header}"));
+        forms
+            .iter()
+            .enumerate()
+            .for_each(|(index, form)| assert!(page(form) == expected, "form {index} of {header}"));
     }
 }
 
@@ -144,7 +197,11 @@ fn a_sweep_file_has_its_type_from_its_bandwidth_and_a_nan_row_is_skipped() {
     let folder = Folder::new();
     folder.write("a100.csv", SWEEP);
     let report = folder.report("a100.csv");
-    assert!(report.contains("**a100 reaches 21.5 TFLOP/s in bf16 matmul.**") && report.contains("| skipped | matmul bf16 m=2048 n=4 k=2048 |"), "{report}");
+    assert!(
+        report.contains("**a100 reaches 21.5 TFLOP/s in bf16 matmul.**")
+            && report.contains("| skipped | matmul bf16 m=2048 n=4 k=2048 |"),
+        "{report}"
+    );
     assert!(folder.report("a100.csv --dtype half").contains("in f16 matmul"));
     folder.write("a100.csv", SWEEP.replace("211.3536", "422.7072"));
     assert!(folder.report("a100.csv").contains("in f32 matmul"));
@@ -156,16 +213,25 @@ fn an_ambiguous_or_foreign_file_is_refused_with_its_cause() {
     let header = "N;M;TFlops;Time_s;Bandwidth_GBps\n";
     let impossible = run_on("a", "Card", &[(8, -1.0)]).to_string();
     for (contents, cause) in [
-        (format!("{header}256;4;1,500;2,000;3,000"), "line 2: TFlops is '1,500', which could be a fraction or thousands"),
+        (
+            format!("{header}256;4;1,500;2,000;3,000"),
+            "line 2: TFlops is '1,500', which could be a fraction or thousands",
+        ),
         (format!("{header}256;4;0,5;0,5;1\n256;8;0.5;0.5;1"), "',' on line 2 and '.' on line 3"),
-        (format!("{}256,4,0,5,0,5,1", header.replace(';', ",")), "line 2 has more cells than the header"),
+        (
+            format!("{}256,4,0,5,0,5,1", header.replace(';', ",")),
+            "line 2 has more cells than the header",
+        ),
         (format!("n;{header}"), "two columns named n"),
         (format!("{header}256;4;fast;1;1"), "TFlops is 'fast'"),
         (format!("{header}256;;1;1;1"), "line 2 has no M"),
         (header.into(), "no results were found"),
         (String::new(), "is not a result file"),
         ("PK\u{3}\u{4}".into(), "save the sheet as CSV"),
-        ("{\"schema\": 2, \"runs\": []}".into(), "has schema 2, and this release reads up to 1; upgrade"),
+        (
+            "{\"schema\": 2, \"runs\": []}".into(),
+            "has schema 2, and this release reads up to 1; upgrade",
+        ),
         ("[1, 2]".into(), "is not a tilemark result file"),
         (impossible, "impossible time"),
     ] {

@@ -18,7 +18,14 @@ fn until<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
 }
 
 fn signal(name: &str, pid: impl ToString) {
-    assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", pid.to_string())).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{name} {}", pid.to_string()))
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// The state and the parent of a process.
@@ -40,12 +47,24 @@ impl Running {
     /// A run that has finished at least two of its cases.
     fn start(flags: &str) -> Self {
         let folder = Folder::new();
-        let line = format!("bench matmul --m 1,2,3,4,5,6,7,8 --n 64 --k 64 --sample-time 0.2 --no-ceilings --no-tune {flags}");
-        let parent = folder.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let saved = || Record::read(folder.json_file()?).ok().filter(|record| record.results.len() >= 2);
+        let line = format!(
+            "bench matmul --m 1,2,3,4,5,6,7,8 --n 64 --k 64 --sample-time 0.2 --no-ceilings --no-tune {flags}"
+        );
+        let parent =
+            folder.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let saved =
+            || Record::read(folder.json_file()?).ok().filter(|record| record.results.len() >= 2);
         let before = until("two rows", saved);
-        let pids = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
-        let [worker] = &pids.filter(|pid| stat(pid).is_some_and(|stat| stat.1 == parent.id())).collect::<Vec<_>>()[..] else { panic!("one worker") };
+        let pids = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.file_name().into_string().unwrap());
+        let [worker] = &pids
+            .filter(|pid| stat(pid).is_some_and(|stat| stat.1 == parent.id()))
+            .collect::<Vec<_>>()[..]
+        else {
+            panic!("one worker")
+        };
         signal("STOP", worker);
         Self { folder, worker: worker.clone(), parent, before }
     }
@@ -53,7 +72,9 @@ impl Running {
     /// The exit status and the file, which must hold every row that it ever held.
     fn end(&mut self) -> (Option<i32>, Record) {
         let status = self.parent.wait().unwrap().code();
-        until("the worker's end", || stat(&self.worker).is_none_or(|stat| stat.0 == "Z").then_some(()));
+        until("the worker's end", || {
+            stat(&self.worker).is_none_or(|stat| stat.0 == "Z").then_some(())
+        });
         let record = self.folder.saved();
         assert!(record.results.starts_with(&self.before.results));
         (status, record)
@@ -61,9 +82,19 @@ impl Running {
 
     fn assert_one_failed_row(&mut self, reason: &str) {
         let (status, record) = self.end();
-        let [failed] = record.results.iter().filter(|row| row.status != Status::Ok).collect::<Vec<_>>()[..] else { panic!("{record:?}") };
-        assert!(failed.reason.as_ref().unwrap().contains(reason) && failed.median_s.is_none(), "{failed:?}");
-        assert_eq!((status, failed.status, record.results.len(), record.unfinished), (Some(1), Status::Failed, CASES, false));
+        let [failed] =
+            record.results.iter().filter(|row| row.status != Status::Ok).collect::<Vec<_>>()[..]
+        else {
+            panic!("{record:?}")
+        };
+        assert!(
+            failed.reason.as_ref().unwrap().contains(reason) && failed.median_s.is_none(),
+            "{failed:?}"
+        );
+        assert_eq!(
+            (status, failed.status, record.results.len(), record.unfinished),
+            (Some(1), Status::Failed, CASES, false)
+        );
         assert_eq!((self.resume(), self.folder.saved()), (1, record));
     }
 
@@ -78,7 +109,13 @@ impl Running {
         assert_eq!(self.resume(), 0);
         let whole = self.folder.saved();
         assert!(!whole.unfinished && whole.results.starts_with(&cut.results));
-        assert!(whole.results.iter().map(|row| (row.number("m"), row.status)).eq((1..=CASES as u64).map(|m| (Some(m), Status::Ok))));
+        assert!(
+            whole
+                .results
+                .iter()
+                .map(|row| (row.number("m"), row.status))
+                .eq((1..=CASES as u64).map(|m| (Some(m), Status::Ok)))
+        );
     }
 }
 

@@ -106,7 +106,7 @@ fn poison_replaces_a_finished_result(target: &Target) {
 
 /// A scan planned for two rows is given buffers for one.
 fn a_write_past_the_end_of_a_buffer_is_caught(target: &Target) {
-    let mut listed = adapters(Some(target.info.backend()));
+    let mut listed = adapters(target.info.backend()).iter();
     let adapter = listed.find(|adapter| adapter.name == target.info.name).unwrap();
     let (gpu, limits) = (Gpu::open(adapter, "").unwrap(), adapter.limits.clone());
     let recipe = Op::Scan(Scan::rows(ScanOp::Sum, 2, 4, DType::F32)).recipe().unwrap();

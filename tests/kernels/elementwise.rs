@@ -16,12 +16,17 @@ tests! {
 }
 
 fn a_sum_is_the_rounded_f32_sum(target: &Target) {
-    for (dtype, terms, unfused) in [(DType::F32, 3, false), (DType::F16, 3, true), (DType::BF16, 2, false)] {
+    for (dtype, terms, unfused) in
+        [(DType::F32, 3, false), (DType::F16, 3, true), (DType::BF16, 2, false)]
+    {
         property(8, (awkward(199), awkward(2003)), |(rows, cols)| {
             let op = Op::Add(Add { unfused, ..Add::new(&[rows, cols], terms, dtype) });
             let arrays = inputs(&op, 2).unwrap();
             let sum = |sums: Vec<f32>, term: Vec<f32>| {
-                sums.iter().zip(term).map(|(sum, value)| dtype.round((sum + value).into()) as f32).collect()
+                sums.iter()
+                    .zip(term)
+                    .map(|(sum, value)| dtype.round((sum + value).into()) as f32)
+                    .collect()
             };
             let expected = arrays.iter().map(Array::to_f32).reduce(sum).unwrap();
             for device in target.whole_and_cramped() {
@@ -36,7 +41,9 @@ fn a_sum_is_the_rounded_f32_sum(target: &Target) {
 fn relu_in_a_kernel_of_its_own_gives_the_fused_result(target: &Target) {
     let layer = Matmul { relu: true, ..Matmul::new(ProductShape::new(37, 301, 5, DType::F32)) };
     let arrays = inputs(&Op::Matmul(layer.clone()), 3).unwrap();
-    let [fused, apart] = [false, true].map(|unfused| run(target.device(), &Op::Matmul(Matmul { unfused, ..layer.clone() }), "default", &arrays));
+    let [fused, apart] = [false, true].map(|unfused| {
+        run(target.device(), &Op::Matmul(Matmul { unfused, ..layer.clone() }), "default", &arrays)
+    });
     assert!(fused[0].to_f32() == apart[0].to_f32() && fused[0].count(|value| value == 0.0) > 4000);
 }
 
@@ -50,6 +57,10 @@ fn a_product_shared_with_the_cpu_verifies_as_a_whole(target: &Target) {
         let case = Case::new(Op::Matmul(Matmul { beta: 2.0, bias: true, ..Matmul::new(shape) }));
         let devices = [cpu.clone(), target.device().clone(), cpu.clone()];
         let row = Bench::new(settings.clone()).measure_split(&devices, &case).unwrap();
-        assert_eq!((row.status, row.parts.iter().map(|part| part.rows).sum()), (Status::Ok, m), "{row:?}");
+        assert_eq!(
+            (row.status, row.parts.iter().map(|part| part.rows).sum()),
+            (Status::Ok, m),
+            "{row:?}"
+        );
     });
 }

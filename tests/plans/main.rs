@@ -4,7 +4,7 @@ mod opencl;
 mod translations;
 
 use tilemark::gpu::kernel::{
-    BufferId, Choice, Limits, MatrixUnit, Program, SUBMISSION_SECONDS, Variant, plan, scan,
+    BufferId, Choice, Limits, MatrixUnit, Program, SUBMISSION_SECONDS, Shader, Variant, plan, scan,
 };
 use tilemark::op::{Matmul, Op, ProductShape, Scan};
 use tilemark::{DType, ScanOp};
@@ -89,14 +89,16 @@ fn assert_within(program: &Program, limits: &Limits) {
     }
 }
 
-/// Validates a shader, translates it for Metal or DX12, and checks what it asks of the device.
 #[test]
 fn a_product_of_32768_cubed_is_cut_to_each_vendors_limits_and_watchdog() {
     for (limits, rate) in [(nvidia(), 4e14), (nvidia(), 3e13), (apple(), 2e12), (dx12(), 3e11)] {
         for dtype in DType::FLOATS {
             let program = default_plan(&product(32_768, 32_768, 32_768, dtype), &limits, rate);
             assert_within(&program, &limits);
-            program.shaders.iter().for_each(|shader| assert_valid(shader, &limits));
+            program
+                .shaders
+                .iter()
+                .for_each(|shader| translations::assert_translates(shader, &limits, &[]));
             let is_product =
                 |shader: &Shader| ["matmul/tiled", "matmul/matrix"].contains(&shader.name());
             let products = || {

@@ -13,7 +13,7 @@ use tilemark::{DType, ScanOp};
 use crate::{apple, assert_within, dx12, nvidia, opencl, planned, product, variants};
 
 #[derive(Clone, Copy, Debug)]
-enum Language {
+pub enum Language {
     SpirV,
     Msl,
     Hlsl,
@@ -21,9 +21,10 @@ enum Language {
     OpenClC,
 }
 
-fn assert_translates(shader: &Shader, limits: &Limits, languages: &[Language]) {
+pub fn assert_translates(shader: &Shader, limits: &Limits, languages: &[Language]) {
     let source = shader.source();
-    let module = naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+    let module = naga::front::wgsl::parse_str(&source)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
     let info = Validator::new(ValidationFlags::all(), Capabilities::all())
         .validate(&module)
         .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
@@ -35,24 +36,40 @@ fn assert_translates(shader: &Shader, limits: &Limits, languages: &[Language]) {
             }
             Language::Msl => {
                 let options = msl::Options { lang_version: (3, 0), ..Default::default() };
-                msl::write_string(&module, &info, &options, &Default::default()).unwrap().1.entry_point_names[0].is_ok()
+                msl::write_string(&module, &info, &options, &Default::default())
+                    .unwrap()
+                    .1
+                    .entry_point_names[0]
+                    .is_ok()
             }
             Language::Hlsl => {
                 let (options, pipeline) = Default::default();
-                let translated = hlsl::Writer::new(String::new(), &options, &pipeline).write(&module, &info, None);
+                let translated = hlsl::Writer::new(String::new(), &options, &pipeline)
+                    .write(&module, &info, None);
                 translated.unwrap().entry_point_names[0].is_ok()
             }
             Language::Glsl => {
                 let (options, policies) = Default::default();
-                let stage = glsl::PipelineOptions { shader_stage: naga::ShaderStage::Compute, entry_point: "main".into(), multiview: None };
-                glsl::Writer::new(String::new(), &module, &info, &options, &stage, policies).unwrap().write().is_ok()
+                let stage = glsl::PipelineOptions {
+                    shader_stage: naga::ShaderStage::Compute,
+                    entry_point: "main".into(),
+                    multiview: None,
+                };
+                glsl::Writer::new(String::new(), &module, &info, &options, &stage, policies)
+                    .unwrap()
+                    .write()
+                    .is_ok()
             }
             Language::OpenClC => tilemark::gpu::opencl_c::print(&source).is_ok(),
         };
         assert!(is_translated, "{language:?}: {shader:?}");
     }
-    let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
-    let bytes: u32 = shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
+    let shared = module
+        .global_variables
+        .iter()
+        .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let bytes: u32 =
+        shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
     assert!(bytes as usize <= limits.workgroup_bytes, "{shader:?} takes {bytes} bytes");
     assert!(shader.threads() <= limits.threads && shader.bindings().len() <= 8);
 }
@@ -68,11 +85,23 @@ fn ops(turn: usize, limits: &Limits) -> Vec<Op> {
         Op::Add(Add::new(&[9000], 3, dtype(2))),
     ];
     for (index, &op) in ScanOp::ALL.iter().enumerate() {
-        ops.extend([0, 1].map(|dim| Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype: dtype(index) })));
+        ops.extend(
+            [0, 1].map(|dim| {
+                Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype: dtype(index) })
+            }),
+        );
     }
     let units = limits.matrix_units.iter();
-    let matrix = units.map(|unit| ProbeKind::Matrix { rounds: 8, side: unit.side as u32, dtype: unit.dtype });
-    ops.extend(matrix.chain([ProbeKind::Read, ProbeKind::Copy]).map(|kind| Op::Probe(Probe { kind, rows: 3 })));
+    let matrix = units.map(|unit| ProbeKind::Matrix {
+        rounds: 8,
+        side: unit.side as u32,
+        dtype: unit.dtype,
+    });
+    ops.extend(
+        matrix
+            .chain([ProbeKind::Read, ProbeKind::Copy])
+            .map(|kind| Op::Probe(Probe { kind, rows: 3 })),
+    );
     ops
 }
 

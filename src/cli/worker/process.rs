@@ -34,6 +34,10 @@ impl Process {
     pub fn start() -> Result<Self, Fault> {
         let spawn = || {
             let mut command = Command::new(std::env::current_exe()?);
+            // Without one, Mesa prints errors about Wayland on a machine that has no display.
+            if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+                command.env("XDG_RUNTIME_DIR", std::env::temp_dir());
+            }
             command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()
         };
         let mut child = spawn()

@@ -96,13 +96,13 @@ impl Plot {
 
         for &tick in &x.ticks {
             chart.line(&[[x.at(tick), top], [x.at(tick), base]], "rule");
-            chart.text([x.at(tick), base + 14.0], "faint middle", &tick_text(tick));
+            chart.text([x.at(tick), base + 16.0], "faint middle", &tick_text(tick));
         }
         for &tick in &y.ticks {
             chart.line(&[[LEFT, y.at(tick)], [RIGHT, y.at(tick)]], "rule");
             chart.text([LEFT - 5.0, y.at(tick) + 4.0], "faint end", &tick_text(tick));
         }
-        chart.bottom = base + 30.0;
+        chart.bottom = base + 32.0;
         chart.text([(LEFT + RIGHT) / 2.0, chart.bottom], "faint middle", &self.x.label);
         chart.upright_text((top + base) / 2.0, &self.y.label);
         self.guides.iter().for_each(|guide| guide.draw(&mut chart, &x, &y, [top, base]));
@@ -116,7 +116,7 @@ impl Plot {
         let mut left = WIDTH;
         for series in self.series.iter().filter(|series| !series.name.is_empty()) {
             let name = shortened(&series.name, 56);
-            let width = 24.0 + 6.6 * name.chars().count() as f64;
+            let width = 26.0 + 6.9 * name.chars().count() as f64;
             if left + width > WIDTH {
                 (left, chart.bottom) = (MARGIN, chart.bottom + 17.0);
             }

@@ -68,8 +68,15 @@ pub(super) fn section(fleet: &Fleet) -> Section {
     let (lead, overall) = overall(fleet, &workloads).unzip();
     let mut blocks = vec![Block::Lead(lead.unwrap_or_else(|| alone(&workloads)))];
     blocks.extend(caveats(fleet).into_iter().map(Block::Warning));
-    blocks.push(Block::Charts(overall.into_iter().chain(workloads.iter().map(chart)).collect()));
-    blocks.push(Block::Details("The ranking as a table".into(), table));
+    let contests = workloads.iter().filter(|workload| workload.entries.len() > 1).map(chart);
+    let charts: Vec<_> = overall.into_iter().chain(contests).collect();
+    let table = table.without_empty_columns();
+    let listed = if charts.is_empty() {
+        Block::Table(String::new(), table)
+    } else {
+        Block::Details("Every workload, as a table".into(), table)
+    };
+    blocks.extend([Block::Charts(charts), listed]);
     Section {
         title: "Ranking",
         guide: "Each workload is ranked at the largest case that the most devices ran. Longer is faster.",
@@ -144,12 +151,16 @@ fn overall(fleet: &Fleet, workloads: &[Workload]) -> Option<(String, Chart)> {
             .map(|entry| entry.0)
             .collect()
     };
-    let ranked =
-        workloads.iter().map(devices).max_by_key(Vec::len).filter(|ranked| ranked.len() > 1)?;
-    let shared: Vec<_> = workloads
-        .iter()
-        .filter(|workload| ranked.iter().all(|&colour| workload.seconds(colour).is_some()))
-        .collect();
+    let shared_by = |ranked: &[usize]| -> Vec<&Workload> {
+        workloads
+            .iter()
+            .filter(|workload| ranked.iter().all(|&colour| workload.seconds(colour).is_some()))
+            .collect()
+    };
+    // A device that ran one case must not narrow the comparison of all the others to it.
+    let groups = workloads.iter().map(devices).filter(|group| group.len() > 1);
+    let ranked = groups.max_by_key(|group| (group.len() * shared_by(group).len(), group.len()))?;
+    let shared = shared_by(&ranked);
     let time = |&colour: &usize| {
         Some((
             colour,

@@ -91,7 +91,13 @@ fn size(case: &Case) -> Option<f64> {
     let is_plain =
         ["kernel", "batch", "relu", "count"].iter().all(|name| !row.params.contains_key(*name));
     match row.op.as_str() {
-        _ if !is_plain || case.is_of("scan-grid") || case.is_of("muon") => None,
+        _ if !is_plain
+            || row.has_warning("emulated")
+            || case.is_of("scan-grid")
+            || case.is_of("muon") =>
+        {
+            None
+        }
         "matmul" if case.is_of("sweep") && row.number("m") != row.number("n") => None,
         "matmul" => product(&["m", "n", "k"]).map(f64::cbrt),
         "scan" | "newton-schulz" => product(&["rows", "cols"]),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{detailed, geometric_mean};
-use crate::report::chart::{Bar, bars};
+use crate::report::chart::{Bar, COLOURS, bars};
 use crate::report::document::{Block, Section};
 use crate::report::fleet::{Case, Fleet, Model};
 use crate::report::text::counted;
@@ -59,6 +59,18 @@ pub(super) fn section(fleet: &Fleet) -> Section {
             ]);
             // One extreme case would flatten every bar.
             entries.push(Bar { label, value: 100.0 * mean, range: None, colour, tip });
+        }
+        if !entries.is_empty() {
+            entries.insert(
+                0,
+                Bar {
+                    label: name.into(),
+                    value: 100.0,
+                    range: None,
+                    colour: COLOURS - 1,
+                    tip: name.into(),
+                },
+            );
         }
         charts.extend(
             (!entries.is_empty())

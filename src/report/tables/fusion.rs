@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use crate::record::Row;
 use crate::report::{Table, units};
 
+/// Cases that are measured one after another differ by this much, whatever their samples say.
+const BETWEEN_CASES: f64 = 0.03;
+
 /// The three forms at one size.
 #[derive(Default)]
 pub(in crate::report) struct Forms<'a> {
@@ -71,12 +74,15 @@ pub(in crate::report) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
             }
             cells.push(fused.and_then(super::ceiling_text));
             let times = apart.and_then(|row| row.median_s).zip(fused.and_then(|row| row.median_s));
-            let overlap = apart.zip(fused).is_some_and(|(a, b)| {
-                a.ci_low_s.zip(b.ci_high_s).is_some_and(|(low, high)| low <= high)
-                    && b.ci_low_s <= a.ci_high_s
-            });
-            cells.push(times.map(|(two, one)| {
-                format!("{}{:+.1}%", if overlap { "~" } else { "" }, 100.0 * (two / one - 1.0))
+            let overlap = apart
+                .zip(fused)
+                .is_some_and(|(a, b)| a.ci_low_s <= b.ci_high_s && b.ci_low_s <= a.ci_high_s);
+            cells.push(times.map(|(two, one)| two / one - 1.0).map(|gain| {
+                format!(
+                    "{}{:+.1}%",
+                    if overlap || gain.abs() < BETWEEN_CASES { "~" } else { "" },
+                    100.0 * gain
+                )
             }));
             cells.extend([first, apart, fused].map(|row| row?.memory_bytes.map(units::bytes)));
             table.push(cells.into_iter().map(Option::unwrap_or_default));
