@@ -16,6 +16,7 @@ pub use bus::unreached;
 pub use choice::KernelChoice;
 pub use device::{Device, OpenOptions};
 pub use feature::Feature;
+#[cfg(feature = "cli")]
 pub(crate) use info::{BACKENDS, devices_of};
 pub use info::{DeviceInfo, DeviceKind, devices};
 pub use ops::{Epilogue, Orthogonalised, Scanned};

@@ -63,7 +63,7 @@ impl Watch {
             );
             Warning::new("busy-host", text)
         });
-        busy.into_iter().chain(battery()).collect()
+        busy.into_iter().chain(super::battery::warning()).collect()
     }
 
     fn others_share(&mut self) -> Option<f64> {
@@ -86,14 +86,6 @@ fn refresh(system: &mut System) -> Option<f64> {
     system.refresh_cpu_usage();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     Some(system.process(pid)?.accumulated_cpu_time() as f64 / 1e3)
-}
-
-pub(super) fn battery() -> Option<Warning> {
-    let mut batteries = starship_battery::Manager::new().ok()?.batteries().ok()?.flatten();
-    let text = "the machine is on battery power, which lowers its clocks; plug it in";
-    batteries
-        .any(|battery| battery.state() == starship_battery::State::Discharging)
-        .then(|| Warning::new("battery", text))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 // What only the program uses is kept out of the public API.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod battery;
 mod bench;
 mod case;
 mod ceilings;
@@ -13,8 +14,11 @@ mod pace;
 mod race;
 mod sampling;
 pub(crate) mod schedule;
+#[cfg(feature = "cli")]
 pub(crate) mod selftest;
+#[cfg(feature = "cli")]
 mod sensors;
+#[cfg(feature = "cli")]
 pub(crate) mod soak;
 mod split;
 pub(crate) mod statistics;

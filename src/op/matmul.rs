@@ -54,6 +54,7 @@ impl ProductShape {
 
     /// The product taken `2·pairs + 1` times, each time less the result before. The last result is
     /// the plain product's, and an error in any of them survives into it.
+    #[cfg(feature = "cli")]
     pub(crate) fn echoed(&self, pairs: usize) -> Recipe {
         let mut recipe = Recipe::default();
         let (a, b) = (recipe.input(self.a()), recipe.input(self.b()));

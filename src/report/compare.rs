@@ -171,7 +171,8 @@ fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a 
             == (&b.device.name, b.device.backend(), &b.library)
     }
     let are_only = olds.len() == 1 && news.len() == 1;
-    let rules: [&dyn Fn(&Model, &Model) -> bool; 5] = [
+    type Rule<'a> = &'a dyn Fn(&Model, &Model) -> bool;
+    let rules: [Rule; 5] = [
         &is_same_unit,
         &|a, b| same_model(a, b) && a.device.pci.is_some() && a.device.pci == b.device.pci,
         &|a, b| same_model(a, b) && a.device.id == b.device.id,

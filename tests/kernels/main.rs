@@ -57,5 +57,8 @@ fn main() {
         };
         trials.extend(tests.iter().map(|(name, _)| absent(name)));
     }
+    if let Some((own, all)) = support::part() {
+        eprintln!("Only part {own} of {all} of the GPU kernels and the random cases is tested.");
+    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

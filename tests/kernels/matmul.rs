@@ -130,7 +130,7 @@ fn every_vector_kernel_matches_f64(target: &Target) {
     let names = kernels(target.device(), DType::F32, |name| {
         !name.starts_with("matrix") && !name.ends_with("-split")
     });
-    for (index, kernel) in names.iter().enumerate() {
+    for (index, kernel) in target.share(&names) {
         let turns = if target.info.id == "cpu" {
             12
         } else if kernel.starts_with("tiled") {
@@ -167,7 +167,7 @@ fn matrix_kernels(device: &Device, dtype: DType) -> Vec<String> {
 fn every_matrix_kernel_matches_f64(target: &Target) {
     let (devices, names) =
         (target.whole_and_cramped(), matrix_kernels(target.device(), DType::F16));
-    for (index, kernel) in names.iter().enumerate() {
+    for (index, kernel) in target.share(&names) {
         assert_whole_and_split(
             &devices,
             kernel,

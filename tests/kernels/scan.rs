@@ -109,7 +109,7 @@ fn every_kernel_matches_f64(target: &Target) {
                 dtype: DType::F32,
             }))
             .unwrap();
-        for (index, kernel) in kernels.iter().enumerate() {
+        for (index, kernel) in target.share(&kernels) {
             // Kernels that share a shader share its dtypes, because compiling takes the time.
             let family = usize::from(kernel.starts_with("single"))
                 + usize::from(kernel.ends_with("subgroup"));

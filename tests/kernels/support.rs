@@ -73,6 +73,16 @@ impl Target {
         }
     }
 
+    /// The kernels of this run's [`part`], with their places in the whole list.
+    pub fn share<'a>(
+        &self,
+        kernels: &'a [String],
+    ) -> impl Iterator<Item = (usize, &'a String)> + use<'a> {
+        let (own, all) = part().filter(|_| self.info.kind != DeviceKind::Cpu).unwrap_or((1, 1));
+        // Shifted in each round, or a part would always meet the same transposes.
+        kernels.iter().enumerate().filter(move |(index, _)| (index + index / all) % all == own - 1)
+    }
+
     pub fn device(&self) -> &Device {
         self.whole.get_or_init(|| self.with_options(|_| {}))
     }
@@ -105,8 +115,18 @@ pub fn cramp(limits: &mut Limits) {
     (limits.buffer_bytes, limits.grid) = (24_000, 11);
 }
 
+/// `TILEMARK_TEST_PART=2/4` takes the second of every four GPU kernels, and a quarter of the cases of
+/// a long property test.
+pub fn part() -> Option<(usize, usize)> {
+    let text = std::env::var("TILEMARK_TEST_PART").ok()?;
+    let numbers =
+        text.split_once('/').and_then(|(own, all)| own.parse().ok().zip(all.parse().ok()));
+    Some(numbers.filter(|(own, all)| (1..=*all).contains(own)).expect("a part is written as 2/4"))
+}
+
 /// Runs a seeded property test.
 pub fn property<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let cases = part().map_or(cases, |(_, all)| (cases / all as u32).max(cases.min(15)));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(7),

@@ -16,6 +16,9 @@ use crate::gpu::opencl_c::KERNEL;
 use crate::gpu::runtime::driver::{Buffer, Commands, Driver, in_turns};
 use crate::gpu::runtime::{Span, Timing};
 
+/// A launch's index, and its start and end in nanoseconds.
+type Stamped = (usize, [u64; 2]);
+
 /// Further chains share queues. ROCm itself has four hardware queues unless it is told otherwise.
 const MOST_QUEUES: usize = 8;
 
@@ -113,8 +116,8 @@ impl Bound {
         Ok(kept)
     }
 
-    /// Runs and waits. Returns the wall time, and each kept launch's index, start and end in ns.
-    fn run(&self, repeats: usize, all: bool) -> Result<(f64, Vec<(usize, [u64; 2])>)> {
+    /// Runs and waits. Returns the wall time, and the launches that were kept.
+    fn run(&self, repeats: usize, all: bool) -> Result<(f64, Vec<Stamped>)> {
         let run = || {
             // Earlier work stays out of the sample.
             self.device.queue.finish()?;
