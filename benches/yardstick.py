@@ -44,6 +44,8 @@ TOLERANCE_FACTORS = {"newton-schulz": 10, "scan": 10}
 EMULATED_BELOW = 0.5
 # The first run, one to warm up and three samples.
 LEAST_RUNS = 5
+LACKS_KERNEL = ("not implemented", "not support")
+LACKS_MEMORY = ("out of memory", "can't allocate", "Invalid buffer size")
 UNSUPPORTED_PARAMS = {"alpha", "beta", "coefficients", "epsilon", "input_dtype"}
 
 
@@ -93,8 +95,11 @@ class Bench:
             return row | self.measure(row, ours.get("copies") or 1)
         except (RuntimeError, TypeError, MemoryError) as error:
             reason = " ".join(str(error).split())[:300]
-            lacks_kernel = any(words in reason for words in ("not implemented", "not supported", "not support"))
-            status = "unsupported" if lacks_kernel else "skipped" if "memory" in reason else "failed"
+            status = "failed"
+            if isinstance(error, NotImplementedError) or any(words in reason for words in LACKS_KERNEL):
+                status = "unsupported"
+            elif isinstance(error, MemoryError) or any(words in reason for words in LACKS_MEMORY):
+                status = "skipped"
             return row | {"status": status, "reason": reason}
 
     def measure(self, row: Json, copies: int) -> Json:
@@ -168,7 +173,7 @@ def read(arguments: argparse.Namespace) -> tuple[Json, Json, list[Json]]:
         made_on = record["host"]["name"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         refuse(f"{arguments.file} is not a tilemark JSON file ({error!r})")
-    if made_on not in ("", platform.node()):
+    if made_on not in ("", platform.node()) and not made_on.startswith("anonymous-"):
         refuse(f"{arguments.file} was made on {made_on}; run the yardstick there")
     if not rows:
         refuse(f"{arguments.file} has no measured case on {chosen[0]['id']}; run `tilemark bench` first")

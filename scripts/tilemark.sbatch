@@ -7,7 +7,7 @@
 #   one task for each node: --nodes=16 --ntasks-per-node=1 --gpus-per-node=8
 #   any 64 GPUs, in turn:   --array=1-64 --gpus=1
 #
-# A task with no GPU measures its CPU. TILEMARK is the program, and TILEMARK_DEVICE another selector.
+# A task with no GPU measures its CPU. TILEMARK names the program.
 # Afterwards: tilemark report FOLDER
 #
 #SBATCH --job-name=tilemark
@@ -21,10 +21,13 @@ fi
 folder=$1
 shift
 (($#)) || set -- bench quick
+[[ " $* " == *" --device"* ]] || set -- "$@" --device allocated
+launch=(srun --kill-on-bad-exit=0 ${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"})
+program=${TILEMARK:-tilemark}
+# These save no results.
+[[ $1 == selftest || $1 == tune ]] && exec "${launch[@]}" --label "$program" "$@"
 
 # Each element of an array has a job id of its own, so the folders cannot clash. The task expands
-# its own number. One task's failure must not end the others.
+# its own number.
 # shellcheck disable=SC2016
-srun --kill-on-bad-exit=0 ${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"} \
-  bash -c 'exec "${@:2}" --out "$1/$SLURM_JOB_ID-$SLURM_PROCID"' tilemark \
-  "$folder" "${TILEMARK:-tilemark}" "$@" --device "${TILEMARK_DEVICE:-allocated}"
+exec "${launch[@]}" bash -c 'exec "${@:2}" --out "$1/$SLURM_JOB_ID-$SLURM_PROCID"' tilemark "$folder" "$program" "$@"

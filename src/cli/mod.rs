@@ -98,6 +98,16 @@ enum Ending {
     Interrupted,
 }
 
+impl Ending {
+    fn of(record: &Record) -> Self {
+        if record.any_failed() { Self::CaseFailed } else { Self::Done }
+    }
+
+    fn or_interrupted(self) -> Self {
+        if interrupt::is_requested() { Self::Interrupted } else { self }
+    }
+}
+
 /// Runs the program. The status is 0 when done, 1 when a case failed, 2 for bad usage or input,
 /// and 130 when interrupted.
 pub fn main() -> ExitCode {

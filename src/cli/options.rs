@@ -46,7 +46,7 @@ pub(super) struct Measuring {
     /// Repeat each case on the same data, even if that stays in a cache
     #[arg(long)]
     no_rotate: bool,
-    /// Leave the host's name out of the files
+    /// Put a pseudonym in the files in place of the host's name
     #[arg(long)]
     pub anonymous: bool,
 }

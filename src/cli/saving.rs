@@ -1,5 +1,6 @@
 //! A run's record and its files, kept in step.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use super::options::Format;
 use super::{Ending, print, show};
 use crate::Result;
 use crate::atomic_file::AtomicFile;
+use crate::engine::OpenOptions;
 use crate::record::{Destination, Record};
 use crate::report::Report;
 
@@ -23,12 +25,9 @@ pub(super) struct Saving {
 
 impl Saving {
     /// Claims new files in `folder`.
-    pub fn begin(mut record: Record, folder: &Path, anonymous: bool) -> Result<Self> {
+    pub fn begin(mut record: Record, folder: &Path) -> Result<Self> {
         if cfg!(debug_assertions) {
             print::note("this is a debug build, so its times mean little; build with --release");
-        }
-        if anonymous {
-            record.host.name.clear();
         }
         (record.unfinished, record.tool.arguments) = (true, arguments_without_paths());
         let destination = Destination::claim(folder, &record)?;
@@ -54,7 +53,9 @@ impl Saving {
         if let Err(error) = self.destination.save(&self.record)
             && !std::mem::replace(&mut self.has_warned, true)
         {
-            print::note(format!("results are not being saved ({error}); free some space"));
+            print::note(format!(
+                "a file is not being saved ({error}); free some space, or close it elsewhere"
+            ));
         }
         if started.elapsed() > QUICK_SAVE {
             self.not_before = Instant::now() + 10 * started.elapsed();
@@ -64,9 +65,9 @@ impl Saving {
     /// Prints the results even if saving fails, and saves them even if printing does.
     pub fn finish(&self, format: Format) -> Result<Ending> {
         let page = self.file().with_extension("html");
-        let saved = self.destination.save(&self.record).and_then(|()| {
-            AtomicFile::save(&page, Report::of([self.record.clone()]).to_html().as_bytes())
-        });
+        let saved = self.destination.save(&self.record);
+        let saved = saved
+            .and(AtomicFile::save(&page, Report::of([self.record.clone()]).to_html().as_bytes()));
         print::result(&show::record(&self.record, format))?;
         saved?;
         print::note(format!(
@@ -74,8 +75,31 @@ impl Saving {
             self.file().display(),
             page.display()
         ));
-        Ok(if self.record.any_failed() { Ending::CaseFailed } else { Ending::Done })
+        Ok(Ending::of(&self.record))
     }
+}
+
+/// A record that begins now. An anonymous one has a name for the host that stays the same from run
+/// to run, and cannot be traced back without the secret in the cache folder.
+pub(super) fn new_record(suite: &str, seed: u64, sample_time: f64, anonymous: bool) -> Record {
+    let mut record = Record::begin(suite, seed, sample_time);
+    if anonymous {
+        let fresh = RandomState::new().hash_one(()).to_string();
+        let kept = OpenOptions::default().tuning_folder.and_then(|folder| {
+            let path = folder.join("secret");
+            if !path.exists() {
+                std::fs::create_dir_all(folder).ok()?;
+                AtomicFile::save(&path, fresh.as_bytes()).ok()?;
+            }
+            std::fs::read_to_string(path).ok()
+        });
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        record.host.name = format!(
+            "anonymous-{:08x}",
+            hasher.hash_one((kept.unwrap_or(fresh), &record.host.name)) >> 32
+        );
+    }
+    record
 }
 
 fn arguments_without_paths() -> Vec<String> {

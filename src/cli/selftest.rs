@@ -5,8 +5,8 @@ use std::time::Instant;
 use clap::Args;
 
 use super::options::Format;
-use super::worker::{PATIENCE, Request, Worker};
-use super::{Ending, find, print, show};
+use super::worker::{Fault, PATIENCE, Request, Worker};
+use super::{Ending, find, interrupt, print, show};
 use crate::Result;
 use crate::engine::DeviceInfo;
 use crate::measure::{Case, Settings, Task, Work};
@@ -38,7 +38,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
             host.memory_bytes >> 30
         ),
     ];
-    for device in &record.devices {
+    interrupt::catch();
+    for device in record.devices.iter().take_while(|_| !interrupt::is_requested()) {
         let started = Instant::now();
         let rows = check(device);
         let count = |status| rows.iter().filter(|row| row.status == status).count();
@@ -72,7 +73,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
         Format::Table => text,
         Format::Markdown => text.lines().map(|line| format!("    {line}\n")).collect(),
     })?;
-    Ok(if record.any_failed() { Ending::CaseFailed } else { Ending::Done })
+    Ok(Ending::of(&record).or_interrupted())
 }
 
 fn check(device: &DeviceInfo) -> Vec<Row> {
@@ -88,9 +89,20 @@ fn check(device: &DeviceInfo) -> Vec<Row> {
     };
     let bar = print::progress().with_prefix(device.id.clone());
     bar.set_length(cases.len() as u64);
-    let perform = |case| {
-        let outcome = worker.perform(&Task::new(Work::Check(case)), PATIENCE);
-        outcome.map_or_else(|(_, row)| *row, |measured| measured.row)
-    };
-    bar.wrap_iter(cases.into_iter()).map(perform).collect()
+    let mut rows = Vec::new();
+    for task in bar.wrap_iter(cases.into_iter()).map(Work::Check).map(Task::new) {
+        let is_cut_short = interrupt::is_requested() || worker.is_given_up();
+        match (!is_cut_short).then(|| worker.perform(&task, PATIENCE)) {
+            Some(Ok(measured)) => rows.push(measured.row),
+            None | Some(Err((Fault::Interrupted, _))) => {
+                rows.push(Row {
+                    reason: Some("the test ended before this and the later kernels".into()),
+                    ..task.row(device)
+                });
+                break;
+            }
+            Some(Err((_, row))) => rows.push(*row),
+        }
+    }
+    rows
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 
 use super::options::Output;
-use super::saving::Saving;
+use super::saving::{self, Saving};
 use super::worker::{Fault, PATIENCE, Request, Worker};
 use super::{Ending, interrupt, print, show};
 use crate::atomic_file::AtomicFile;
@@ -15,9 +15,6 @@ use crate::error::{Result, require};
 use crate::measure::schedule::{self, Runner};
 use crate::measure::{Event, Settings, Suite, Task, Work};
 use crate::record::{Record, Row, Status, Trace};
-
-/// A device that loses this many workers in a row is given up.
-const MOST_LOSSES: usize = 3;
 
 /// What a command line asks to be measured.
 pub(super) struct Job {
@@ -51,21 +48,29 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
         return print::result(&show::preview(&rows, output.format)).map(|()| Ending::Done);
     }
     job.settings.trace = output.trace.is_some();
-    // A path that cannot be written shows before anything is measured.
-    [&output.trace, &job.sweep_file]
-        .into_iter()
-        .flatten()
-        .try_for_each(|path| AtomicFile::create(path).map(drop))?;
+    // A path that will not do shows before anything is measured.
+    for path in [&output.trace, &job.sweep_file].into_iter().flatten() {
+        let is_of_a_run =
+            path.extension().is_some_and(|ending| ending == "json" || ending == "csv")
+                && Record::read(path.with_extension("json")).is_ok();
+        require!(!is_of_a_run, "{} holds the results of a run; name another file", path.display());
+        AtomicFile::create(path)?;
+    }
 
-    let mut record = Record::begin(job.name, job.settings.seed, job.settings.sample_time);
+    let mut record =
+        saving::new_record(job.name, job.settings.seed, job.settings.sample_time, job.anonymous);
     record.devices = job.devices();
     interrupt::catch();
     let mut saving = match earlier.zip(output.resume.as_ref()) {
         Some((earlier, file)) => {
             require_same_conditions(&earlier, &record)?;
+            print::note(format!(
+                "the run keeps the flags that it began with: tilemark {}",
+                earlier.tool.arguments.join(" ")
+            ));
             Saving::resume(earlier, file)?
         }
-        None => Saving::begin(record, &output.out, job.anonymous)?,
+        None => Saving::begin(record, &output.out)?,
     };
 
     let (mut trace, mut is_whole) = (Trace::default(), true);
@@ -78,7 +83,6 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
             job: &job,
             timeout: output.timeout,
             worker: Worker::new(team, &settings),
-            losses: 0,
             bar: print::progress().with_prefix(joint.id.clone()),
             saving: &mut saving,
             trace: &mut trace,
@@ -97,7 +101,7 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
             saving.file().display()
         ));
     }
-    ending.map(|ending| if interrupt::is_requested() { Ending::Interrupted } else { ending })
+    ending.map(Ending::or_interrupted)
 }
 
 fn save_sweep(job: &Job, record: &Record) -> Result<()> {
@@ -131,16 +135,24 @@ fn require_known_kernel(job: &Job) -> Result<()> {
 
 fn require_same_conditions(earlier: &Record, now: &Record) -> Result<()> {
     let version = |record: &Record| {
-        (record.tool.shaders.clone(), record.tool.method, record.tool.build.clone())
+        let tool = record.tool.clone();
+        (tool.version, tool.shaders, tool.method, tool.build)
     };
     require!(
         version(earlier) == version(now),
         "that run was begun by another build of tilemark; start a new one"
     );
     require!(
-        earlier.devices == now.devices
-            && (earlier.host.name.is_empty() || earlier.host.name == now.host.name),
-        "that run was begun on another machine, or with other devices or drivers; start a new one"
+        earlier.host.name == now.host.name,
+        "that run was begun on another machine; start a new one"
+    );
+    let place = |device: &DeviceInfo| {
+        format!("{} {}", device.name, device.pci.as_ref().unwrap_or(&device.id))
+    };
+    require!(
+        earlier.devices == now.devices,
+        "that run was begun with other devices or drivers ({}); start a new one",
+        earlier.devices.iter().map(place).collect::<Vec<_>>().join(", ")
     );
     Ok(())
 }
@@ -149,7 +161,6 @@ struct Session<'a> {
     job: &'a Job,
     timeout: Option<f64>,
     worker: Worker,
-    losses: usize,
     bar: ProgressBar,
     saving: &'a mut Saving,
     trace: &'a mut Trace,
@@ -190,18 +201,13 @@ impl Session<'_> {
 
 impl Runner for Session<'_> {
     fn perform(&mut self, task: &Task, seconds: Option<f64>) -> ControlFlow<(), Row> {
-        if self.losses >= MOST_LOSSES {
-            print::note(format!(
-                "{} is given up after {MOST_LOSSES} failures in a row",
-                self.bar.prefix()
-            ));
+        if self.worker.is_given_up() {
             return Break(());
         }
         let patience = self.timeout.unwrap_or_else(|| self.patience(task, seconds));
         loop {
             let (fault, mut row) = match self.worker.perform(task, patience) {
                 Ok(measured) => {
-                    self.losses = 0;
                     self.trace.add(&measured.row, &measured.spans);
                     return Continue(measured.row);
                 }
@@ -216,10 +222,7 @@ impl Runner for Session<'_> {
                     row.params.insert("kernel".into(), suspect.kernel.into());
                     self.keep(&row);
                 }
-                _ => {
-                    self.losses += 1;
-                    return Continue(*row);
-                }
+                _ => return Continue(*row),
             }
         }
     }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use clap::Args;
 
 use super::options::{self, Format};
-use super::saving::Saving;
+use super::saving::{self, Saving};
 use super::worker::{Fault, PATIENCE, Request, Worker};
 use super::{Ending, find, interrupt, print};
-use crate::Result;
+use crate::error::{Result, require};
 use crate::measure::Settings;
 use crate::measure::soak::{Plan, Progress, summary};
-use crate::record::{Record, Row, Status};
+use crate::record::{Row, Status};
 use crate::report::units;
 use crate::tensor::DType;
 
@@ -38,7 +38,7 @@ pub(super) struct Arguments {
     /// The seed of the inputs
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Leave the host's name out of the files
+    /// Put a pseudonym in the files in place of the host's name
     #[arg(long)]
     anonymous: bool,
     /// Test the alarm: change one input value on the device for a moment, at this time
@@ -53,11 +53,16 @@ fn minutes(text: &str) -> Result<f64, String> {
 pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     let Arguments { dtype, seed, inject_fault_at: fault_at, .. } = *arguments;
     let plan = Plan { seconds: 60.0 * arguments.minutes, dtype, seed, fault_at };
+    let latest = 0.9 * plan.seconds;
+    require!(
+        fault_at.is_none_or(|at| at <= latest),
+        "the soak would end before the fault; inject it by {latest:.1} s"
+    );
     let device = find::one(&arguments.device)?;
-    let mut record = Record::begin("soak", seed, plan.seconds);
+    let mut record = saving::new_record("soak", seed, plan.seconds, arguments.anonymous);
     record.devices = vec![device.clone()];
     interrupt::catch();
-    let mut saving = Saving::begin(record, &arguments.out, arguments.anonymous)?;
+    let mut saving = Saving::begin(record, &arguments.out)?;
     let mut worker = Worker::new(&saving.record.devices, &Settings::default());
     let bar = print::progress().with_prefix(device.id.clone());
     bar.set_length(plan.seconds as u64);
@@ -125,10 +130,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
     }
     drop(bar);
     saving.record.unfinished = interrupt::is_requested();
+    // A soak is often stopped by hand, and a wrong result must still show in the status.
     let ending = saving.finish(arguments.format)?;
-    Ok(if ending == Ending::Done && interrupt::is_requested() {
-        Ending::Interrupted
-    } else {
-        ending
-    })
+    Ok(if ending == Ending::Done { ending.or_interrupted() } else { ending })
 }

@@ -162,7 +162,7 @@ impl Bench {
         row.error = Some(self.check_copies(&case.op, &inputs, &prepared, copies)?);
         row.arithmetic = Some(prepared.arithmetic()?);
         row.copies = Some(copies);
-        row.cache_resident = Some(row.bytes * (copies as u64) <= cache + cache / 4);
+        row.cache_resident = Some(host::fits_cache(device.info(), row.bytes * copies as u64));
         row.memory_bytes = Some(prepared.memory_bytes() / copies as u64);
         let matrix = prepared.matrix_dtype();
         observed.fill(row, copies, task.ceilings.least_seconds(row, matrix));

@@ -28,6 +28,11 @@ pub(super) fn cache_bytes(device: &DeviceInfo) -> u64 {
         .unwrap_or(ASSUMED_CACHE_BYTES)
 }
 
+/// Whether this much data may stay in a device's cache.
+pub(super) fn fits_cache(device: &DeviceInfo, bytes: u64) -> bool {
+    bytes <= cache_bytes(device) / 4 * 5
+}
+
 /// The sum of the last-level caches, each once.
 fn last_caches(cpus: &Path) -> Option<u64> {
     let last = |cpu: String| {

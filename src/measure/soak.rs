@@ -65,7 +65,7 @@ pub(crate) fn run(device: &Device, plan: &Plan, report: &mut dyn FnMut(Progress)
     let mut sensors = Sensors::of(device.info(), "/".as_ref());
     let (started, mut fault_at) = (Instant::now(), plan.fault_at);
     let mut verified: Option<Vec<Array>> = None;
-    while started.elapsed().as_secs_f64() < plan.seconds {
+    while started.elapsed().as_secs_f64() < plan.seconds || fault_at.is_some() {
         let is_faulty = fault_at.take_if(|at| *at <= started.elapsed().as_secs_f64()).is_some();
         if is_faulty {
             let mut values = inputs[0].to_f32();

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::statistics::median;
 use super::stopwatch::{Subject, observe};
 use super::task::Runs;
-use super::{Bench, Case, Task, Work};
+use super::{Bench, Case, Task, Work, host};
 use crate::engine::{Device, Prepared};
 use crate::error::{Error, Result, require};
 use crate::gpu::runtime::{Span, Timing};
@@ -89,6 +89,10 @@ impl Bench {
         }
         row.bytes += (count as u64 - 1) * matmul.shape.b().bytes();
         row.memory_bytes = Some(row.parts.iter().map(|part| part.memory_bytes).sum());
+        let fits =
+            |(device, part): (&Device, &Part)| host::fits_cache(device.info(), part.memory_bytes);
+        (row.copies, row.cache_resident) =
+            (Some(1), Some(devices.iter().zip(&row.parts).any(fits)));
         observed.fill(row, 1, None);
         let rows_per_second: f64 =
             row.parts.iter().map(|part| part.rows as f64 / part.alone_s).sum();

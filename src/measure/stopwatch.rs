@@ -57,7 +57,7 @@ pub(super) fn observe(
     let least = if kind.is_hardware_gpu() { GPU_WARM_UP_SECONDS } else { CPU_WARM_UP_SECONDS };
     let watch = Watch::start();
     let repeats =
-        sampling::warm_up(least.min(budget), runs.warm, subject.most_repeats(), |repeats| {
+        sampling::warm_up(least.min(5.0 * budget), runs.warm, subject.most_repeats(), |repeats| {
             subject.time(repeats)
         })?;
     // After the warm-up, so that what is verified can only come from the timed runs.

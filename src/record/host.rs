@@ -8,7 +8,7 @@ use sysinfo::System;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Host {
-    /// Its host name.
+    /// Its host name, or a pseudonym.
     pub name: String,
     /// The operating system and its version.
     pub os: String,

@@ -44,13 +44,16 @@ impl Record {
 
     fn from_bytes(bytes: &[u8], name: &str, sweep_dtype: Option<DType>) -> Result<Self, String> {
         let text = decoded(bytes);
-        if text.trim_start().starts_with(['{', '[']) {
-            return Self::from_json(&text);
+        let as_json = text.trim_start().starts_with(['{', '[']).then(|| Self::from_json(&text));
+        if let Some(Ok(record)) = as_json {
+            return Ok(record);
         }
         let record = if let Some(sheet) = Sheet::find(&text, &OWN_COLUMNS, &OWN_FIGURES)? {
             own(&sheet)?
         } else if let Some(sheet) = Sheet::find(&text, &SWEEP_COLUMNS, &SWEEP_COLUMNS)? {
             sweep(&sheet, name, sweep_dtype)?
+        } else if let Some(unreadable) = as_json {
+            return unreadable;
         } else if bytes.starts_with(b"PK") {
             return Err("is a workbook or an archive; save the sheet as CSV".into());
         } else {
@@ -173,10 +176,15 @@ fn sweep(sheet: &Sheet, name: &str, dtype: Option<DType>) -> Result<Record, Stri
         let flops = 2.0 * side as f64 * side as f64 * n as f64;
         let (rate, time) =
             (line.figure("TFlops")?.filter(|&rate| rate > 0.0), line.figure("Time_s")?);
-        // A spreadsheet may have rounded a short time to nothing, and the rate then tells it.
+        // If a spreadsheet has rounded them apart, the one with more digits tells the time.
+        let digits = |column| {
+            let mantissa =
+                line.text(column).unwrap_or_default().split(['e', 'E']).next().unwrap_or_default();
+            mantissa.chars().filter(char::is_ascii_digit).skip_while(|&digit| digit == '0').count()
+        };
         let seconds = match (time, rate.map(|rate| flops / (1e12 * rate))) {
             (Some(time), Some(implied))
-                if (time / implied - 1.0).abs() > 0.05 && time < 0.01 && implied < 0.01 =>
+                if (time / implied - 1.0).abs() > 1e-3 && digits("TFlops") > digits("Time_s") =>
             {
                 Some(implied)
             }

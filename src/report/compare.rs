@@ -95,7 +95,20 @@ pub struct Comparison {
 impl Comparison {
     /// Compares two result files, or two folders of repeated runs.
     pub fn read(old: &Path, new: &Path, options: &CompareOptions) -> Result<Self> {
-        let read = |path| read::fleet(&[path], &options.reading, Grouping::ByUnit);
+        let grouped = |grouping| Self::grouped(old, new, options, grouping);
+        // Repeated runs may each have had another machine, as CI runners do.
+        grouped(Grouping::ByUnit).or_else(|error| {
+            if old.is_dir() || new.is_dir() { grouped(Grouping::ByModel) } else { Err(error) }
+        })
+    }
+
+    fn grouped(
+        old: &Path,
+        new: &Path,
+        options: &CompareOptions,
+        grouping: Grouping,
+    ) -> Result<Self> {
+        let read = |path| read::fleet(&[path], &options.reading, grouping);
         let (old, new) = (read(old)?, read(new)?);
         let mut olds = chosen(&old, options.old_device.as_deref(), "OLD")?;
         let mut news = chosen(&new, options.new_device.as_deref(), "NEW")?;
@@ -109,6 +122,12 @@ impl Comparison {
 
         let mut notes =
             [old.notes.clone(), new.notes.clone(), Fleet::caveats(&[&old, &new])].concat();
+        for (side, fleet, alone) in [("OLD", &old, &olds), ("NEW", &new, &news)] {
+            notes.extend(
+                (fleet.unfinished > 0).then(|| format!("{side} did not finish, so it lacks cases")),
+            );
+            notes.extend((!alone.is_empty()).then(|| format!("only {side} has {}", listed(alone))));
+        }
         let mut changes = Vec::new();
         for &(old, new) in &pairs {
             if old.label != new.label {
@@ -198,7 +217,8 @@ fn paired<'a>(olds: &mut Vec<&'a Model>, news: &mut Vec<&'a Model>) -> Vec<(&'a 
 fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<Change> {
     let mut ids: Vec<_> = old.iter().chain(&new).map(|model| model.device.id.as_str()).collect();
     ids.dedup();
-    let is_one_device = old.zip(new).is_some_and(|(old, new)| is_same_unit(old, new));
+    let is_one_device =
+        old.zip(new).is_some_and(|(old, new)| is_same_unit(old, new) && old.units[0].has_host);
     let in_old = |key| old.and_then(|model| model.case(key));
     let added =
         new.iter().flat_map(|model| &model.cases).filter(|case| in_old(&case.key).is_none());
@@ -240,7 +260,7 @@ fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<C
 }
 
 fn is_same_unit(a: &Model, b: &Model) -> bool {
-    a.label == b.label && a.units[0].label == b.units[0].label
+    a.label == b.label && matches!((&a.units[..], &b.units[..]), ([a], [b]) if a.label == b.label)
 }
 
 /// The verdict on a case that both runs measured, and the change that was allowed.

@@ -56,9 +56,27 @@ pub(super) fn fleet(
 
     let (mut fleet, mut left_out) = (Fleet::new(grouping), Vec::new());
     fleet.anonymous = options.anonymous;
+    let import = |(path, is_named): &(PathBuf, bool)| {
+        let read = |path: &Path| Record::import(path, options.sweep_dtype);
+        let mut record = read(path).or_else(|error| {
+            if *is_named {
+                Err(error)
+            } else {
+                read(&path.with_extension("csv")).map_err(|_| error)
+            }
+        })?;
+        // That script gives every run one name, so there the folder tells the devices apart.
+        let is_namesake =
+            |file: &(PathBuf, bool)| file.0 != *path && file.0.file_stem() == path.file_stem();
+        if let ([device], Record::TORCHURE) = (&mut record.devices[..], &*record.tool.name)
+            && files.iter().any(is_namesake)
+        {
+            device.name = path.with_extension("").display().to_string();
+        }
+        Ok::<_, Error>(record)
+    };
     for batch in files.chunks(AT_ONCE) {
-        let records: Vec<_> =
-            batch.par_iter().map(|(path, _)| Record::import(path, options.sweep_dtype)).collect();
+        let records: Vec<_> = batch.par_iter().map(import).collect();
         for (record, (_, is_named)) in records.into_iter().zip(batch) {
             match record {
                 Ok(record) => {

@@ -166,6 +166,7 @@ fn bad_usage_gets_one_line_and_saves_nothing() {
         ("sweep --max-n 8", "from 256 to"),
         ("sweep --output-file file/a.csv", "cannot write there"),
         ("soak --minutes -1", "from 0.001 to 1440"),
+        ("soak --minutes 0.1 --inject-fault-at 30", "would end before the fault"),
         ("soak --minutes inf", "from 0.001 to 1440"),
         ("compare file file --threshold nan", "number of percent"),
     ] {
@@ -215,4 +216,16 @@ fn every_command_has_an_example_and_a_completion() {
             lines.push(format!("{line} {name}"));
         }
     }
+}
+
+#[test]
+fn an_anonymous_host_keeps_one_pseudonym_and_a_trace_cannot_replace_its_results() {
+    let (folder, line) =
+        (Folder::new(), format!("bench scan --rows 3 --cols 50 {BRISK} --anonymous"));
+    let [first, second, elsewhere] =
+        [&folder, &folder, &Folder::new()].map(|folder| folder.record(&line).host.name);
+    assert!(first.starts_with("anonymous-") && first == second && first != elsewhere);
+    folder.write("run.json", folder.saved().to_json());
+    folder.refuses("bench --resume run.json --trace run.json", "holds the results of a run");
+    folder.run("bench --resume run.json");
 }

@@ -82,3 +82,25 @@ fn devices_are_paired_by_their_address_or_as_told() {
             .contains("share no measured case")
     );
 }
+
+#[test]
+fn folders_of_runs_on_ever_new_machines_are_compared_by_model() {
+    let folder = Folder::new();
+    for (index, side) in ["old", "old", "new", "new"].into_iter().enumerate() {
+        let mut run = run_on(
+            &format!("runner{index}"),
+            "Card",
+            &[(1, if side == "old" { 1.0 } else { 1.3 })],
+        );
+        run["unfinished"] = (index == 3).into();
+        folder.write(&format!("{side}/{index}.json"), run.to_string());
+    }
+    let ran = folder.try_run("compare old new");
+    assert!(
+        ran.status == 1
+            && ran.notes.contains("NEW did not finish")
+            && ran.notes.contains("1 slower"),
+        "{}",
+        ran.notes
+    );
+}

@@ -1,4 +1,6 @@
-use tilemark::record::Status;
+use tilemark::Device;
+use tilemark::measure::{Bench, Settings, Suite};
+use tilemark::record::{Record, Status};
 
 use crate::{BRISK, Folder};
 
@@ -19,37 +21,45 @@ fn a_dry_run_lists_every_case_with_its_memory_and_saves_nothing() {
 }
 
 #[test]
-fn fusion_compares_the_forms_by_size_and_skips_what_is_over_the_budget() {
-    let folder = Folder::new();
-    let printed =
-        folder.run("bench fusion --sample-time 0.001 --budget 0.15 --trace trace.json").out;
-    assert!(
-        printed.contains("A + B + C in f16")
-            && printed.contains("relu(A·B) in f16")
-            && printed.contains("faster by")
-    );
-    let rows = folder.saved().results;
-    let sums: Vec<_> = rows.iter().filter(|row| row.op == "add").collect();
-    assert_eq!(
-        sums[..3].iter().map(|row| row.memory_bytes.unwrap() >> 21).collect::<Vec<_>>(),
-        [3, 5, 4]
-    );
-    assert!(
-        sums[14].status == Status::Skipped
-            && sums[14].reason.as_ref().unwrap().contains("--budget")
-    );
+fn the_fusion_table_has_each_forms_time_and_peak_memory() {
+    let (folder, cpu) = (Folder::new(), Device::open("cpu").unwrap());
+    let mut settings = Settings::default();
+    settings.sample_time = 0.001;
+    let (mut bench, mut record) = (Bench::new(settings), Record::begin("fusion", 1, 0.001));
+    record.devices.push(cpu.info().clone());
+    for (case, seconds) in Suite::fusion().cases(cpu.info()).iter().zip([0.002, 0.004, 0.0025]) {
+        let mut row = bench.measure(&cpu, case);
+        assert_eq!(row.status, Status::Ok);
+        (row.experiment, row.median_s, row.ci_low_s, row.ci_high_s) =
+            (Some("fusion".into()), Some(seconds), Some(seconds), Some(seconds));
+        record.results.push(row);
+    }
+    folder.write("run.json", record.to_json());
+    let report = folder.report("run.json");
+    assert!(report.contains("| 1024 | 2.00 ms | 3.15 GB/s | 4.00 ms | 3.15 GB/s | 2.50 ms | 3.36 GB/s | | +60.0% | 6.00 MiB | 10.0 MiB | 8.00 MiB |"), "{report}");
+}
 
+#[test]
+fn a_trace_has_each_step_and_the_memory_in_use() {
+    let folder = Folder::new();
+    let line = format!(
+        "bench newton-schulz --rows 8 --cols 16 --steps 1 --method polynomial {BRISK} --trace trace.json"
+    );
+    let row = folder.record(&line).results.remove(0);
     let trace: serde_json::Value =
         serde_json::from_slice(&std::fs::read(folder.path("trace.json")).unwrap()).unwrap();
-    let events = trace["traceEvents"].as_array().unwrap();
-    let from = events
+    let events: Vec<_> = trace["traceEvents"]
+        .as_array()
+        .unwrap()
         .iter()
-        .position(|event| event["name"] == "add f16 rows=1024 cols=1024 terms=3 unfused=true")
-        .unwrap();
-    let names: Vec<_> =
-        events[from + 1..][..4].iter().map(|event| event["name"].as_str().unwrap()).collect();
-    assert_eq!(names, ["memory in use", "elementwise", "elementwise", "memory in use"]);
-    assert_eq!(events[from + 1]["args"]["bytes"], 5 << 21);
+        .filter(|event| event["ph"] != "M")
+        .collect();
+    let names: Vec<_> = events.iter().map(|event| event["name"].as_str().unwrap()).collect();
+    assert_eq!(
+        names,
+        [&row.title(), "memory in use", "normalize", "matmul", "matmul", "matmul", "memory in use"]
+    );
+    assert_eq!(events[1]["args"]["bytes"].as_u64(), row.memory_bytes);
 }
 
 #[test]

@@ -25,7 +25,7 @@ impl Folder {
     }
 
     /// The Markdown report, with its padding taken out.
-    fn report(&self, inputs: &str) -> String {
+    pub fn report(&self, inputs: &str) -> String {
         let text = self.run(&format!("report {inputs} --format markdown")).out.replace('\\', "");
         text.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
@@ -241,4 +241,28 @@ fn an_ambiguous_or_foreign_file_is_refused_with_its_cause() {
     folder.refuses("report absent.json", "absent.json");
     folder.refuses("report file.csv -o file.csv", "would overwrite a result file");
     assert!(!folder.path("report.html").exists());
+}
+
+#[test]
+fn sweep_files_of_one_name_stay_apart_and_a_rounded_time_gives_way_to_the_rate() {
+    let folder = Folder::new();
+    let file = |row| format!("[sweep],,,,\nN,M,TFlops,Time_s,Bandwidth_GBps\n8192,8192,{row}\n");
+    folder.write("mi250/benchmark_results.csv", file("200.00,0.01,73.24"));
+    folder.write("laptop/benchmark_results.csv", file("5.00,0.22,1.83"));
+    let report = folder.report("mi250 laptop");
+    assert!(
+        report.contains("is fastest: 40.0× the speed") && report.contains("matmul bf16"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_cpu_does_not_hold_two_gpus_to_its_small_cases() {
+    let folder = Folder::new();
+    folder.write("a.json", run_on("a", "Large", &[(256, 1e-5), (4096, 1e-3)]).to_string());
+    folder.write("b.json", run_on("b", "Small", &[(256, 1e-5), (4096, 5e-3)]).to_string());
+    let mut cpu = run_on("b", "Host", &[(256, 1e-3)]);
+    cpu["devices"][0]["kind"] = "cpu".into();
+    folder.write("c.json", cpu.to_string());
+    assert!(folder.report(".").contains("Large [vulkan] is fastest: 5.00×"));
 }

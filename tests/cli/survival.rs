@@ -48,7 +48,7 @@ impl Running {
     fn start(flags: &str) -> Self {
         let folder = Folder::new();
         let line = format!(
-            "bench matmul --m 1,2,3,4,5,6,7,8 --n 64 --k 64 --sample-time 0.2 --no-ceilings --no-tune {flags}"
+            "bench matmul --m 1,2,3,4,5,6,7,8 --n 64 --k 64 --sample-time 0.3 --no-ceilings --no-tune {flags}"
         );
         let parent =
             folder.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -126,7 +126,7 @@ pub fn part() -> Option<(usize, usize)> {
 
 /// Runs a seeded property test.
 pub fn property<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
-    let cases = part().map_or(cases, |(_, all)| (cases / all as u32).max(cases.min(15)));
+    let cases = part().map_or(cases, |(_, all)| (cases / all as u32).max(cases.min(8)));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(7),

@@ -131,6 +131,10 @@ fn every_default_compiles_for_gfx90a_with_no_scratch() {
     ops.extend(
         [matrix, ProbeKind::Read, ProbeKind::Copy].map(|kind| Op::Probe(Probe { kind, rows: 3 })),
     );
+    // As in the kernel tests, `TILEMARK_TEST_PART=1/4` takes a quarter.
+    let part = std::env::var("TILEMARK_TEST_PART").unwrap_or("1/1".into());
+    let ops: Vec<_> =
+        ops.into_iter().step_by(part.split_once('/').unwrap().1.parse().unwrap()).collect();
     let shaders: std::collections::HashSet<_> =
         ops.iter().flat_map(|op| default_plan(op, &mi250(), 1e14).shaders).collect();
     let registers = shaders.par_iter().map(|shader| {

@@ -19,6 +19,8 @@ use crate::{Error, Result};
 /// Seconds for a driver to start or to compile a kernel, beyond the work itself.
 pub(super) const PATIENCE: f64 = 120.0;
 const LISTING_PATIENCE: f64 = 30.0;
+/// A device that loses this many workers in a row is given up.
+const MOST_LOSSES: usize = 3;
 
 /// The devices of some back ends. One whose driver fails is left out, with a note.
 pub(super) fn list(backends: &[&str]) -> Vec<DeviceInfo> {
@@ -62,6 +64,9 @@ pub(super) struct Worker {
     settings: Settings,
     /// What has crashed, by device.
     without: Vec<(String, Feature)>,
+    /// No request has been answered since the last feature was blamed.
+    blame_is_unproven: bool,
+    losses: usize,
     process: Option<Process>,
 }
 
@@ -71,6 +76,8 @@ impl Worker {
             devices: devices.to_vec(),
             settings: settings.clone(),
             without: vec![],
+            blame_is_unproven: false,
+            losses: 0,
             process: None,
         }
     }
@@ -78,6 +85,17 @@ impl Worker {
     /// The features that have crashed.
     pub fn lost_features(&self) -> Vec<Feature> {
         self.without.iter().map(|&(_, feature)| feature).collect()
+    }
+
+    /// Says so if it is.
+    pub fn is_given_up(&self) -> bool {
+        if self.losses >= MOST_LOSSES {
+            print::note(format!(
+                "{} is given up after {MOST_LOSSES} failures in a row",
+                self.devices[0].id
+            ));
+        }
+        self.losses >= MOST_LOSSES
     }
 
     /// Sends a request. If an optional feature crashes, later requests go without it.
@@ -90,6 +108,7 @@ impl Worker {
         let mut process = self.process.take().map_or_else(|| self.open(patience), Ok)?;
         process.send(request);
         let mut answer = process.answer(patience, on_soak);
+        let was_unproven = std::mem::take(&mut self.blame_is_unproven);
         match &mut answer {
             Ok(_) => self.process = Some(process),
             Err(Fault::Lost { reason, suspect: Some(suspect) }) => {
@@ -97,6 +116,13 @@ impl Worker {
                 *reason = format!("{reason}; it was using {feature}");
                 print::note(format!("{device} goes on without {feature}: {reason}"));
                 self.without.push((device.clone(), feature));
+                self.blame_is_unproven = true;
+            }
+            Err(Fault::Lost { .. }) if was_unproven => {
+                let (device, feature) = self.without.pop().expect("one was blamed");
+                print::note(format!(
+                    "{device} also fails without {feature}, so it uses them again"
+                ));
             }
             Err(_) => {}
         }
@@ -121,6 +147,7 @@ impl Worker {
     pub fn perform(&mut self, task: &Task, patience: f64) -> Result<Measured, (Fault, Box<Row>)> {
         match self.call::<Measured>(&Request::Perform(task.clone()), patience, &mut drop) {
             Ok(mut measured) => {
+                self.losses = 0;
                 if measured.device_failed {
                     self.process = None;
                 }
@@ -130,6 +157,7 @@ impl Worker {
                 Ok(measured)
             }
             Err(fault) => {
+                self.losses += 1;
                 let mut row = task.row(&DeviceInfo::joint(&self.devices));
                 (row.status, row.reason) = (Status::Failed, Some(fault.to_string()));
                 if let Fault::Lost { suspect: Some(suspect), .. } = &fault {

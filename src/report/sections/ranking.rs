@@ -79,25 +79,31 @@ pub(super) fn section(fleet: &Fleet) -> Section {
     blocks.extend([Block::Charts(charts), listed]);
     Section {
         title: "Ranking",
-        guide: "Each workload is ranked at the largest case that the most devices ran. Longer is faster.",
+        guide: "Each workload is ranked at the largest case that the most GPUs ran, or with fewer than two, the most devices. Longer is faster.",
         blocks,
     }
 }
 
 fn workloads(fleet: &Fleet) -> Vec<Workload<'_>> {
-    // By workload and case: how many devices ran it, and how many yardsticks.
-    let mut candidates: BTreeMap<_, BTreeMap<&str, ([usize; 2], &Case)>> = BTreeMap::new();
+    // By workload and case: how many GPUs ran it, how many other devices, and how many yardsticks.
+    let mut candidates: BTreeMap<_, BTreeMap<&str, ([usize; 3], &Case)>> = BTreeMap::new();
     for model in &fleet.models {
+        let class = if model.library.is_some() {
+            2
+        } else {
+            usize::from(!model.device.kind.is_hardware_gpu())
+        };
         for case in model.measured() {
             let Some(op) = OPS.iter().position(|&op| op == case.row.op) else { continue };
             let cases = candidates.entry((op, case.row.dtype)).or_default();
-            cases.entry(&case.key).or_insert(([0; 2], case)).0
-                [usize::from(model.library.is_some())] += 1;
+            cases.entry(&case.key).or_insert(([0; 3], case)).0[class] += 1;
         }
     }
-    let standing = |&([devices, yardsticks], case): &([usize; 2], &Case)| {
+    let standing = |&([gpus, others, yardsticks], case): &([usize; 3], &Case)| {
         let row = &case.row;
         let is_ordinary = ["kernel", "unfused"].iter().all(|name| !row.params.contains_key(*name));
+        // GPUs are not held to a case that is small enough for a CPU.
+        let devices = if gpus > 1 { (gpus, 0) } else { (0, gpus + others) };
         (
             devices,
             is_ordinary,
