@@ -58,7 +58,7 @@ impl Sheet {
             }
             let is_data = |cells: &[String]| {
                 let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
-                filled > 0 && !cells[0].starts_with('#') && names(cells) != header
+                filled > 0 && !cells[0].starts_with("# ") && names(cells) != header
             };
             let rows: Vec<_> = records.filter(|(_, cells)| is_data(cells)).collect();
             let width = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -83,7 +83,9 @@ impl Sheet {
     fn find_decimal_mark(&self, numeric: &[&str]) -> Result<Option<char>, String> {
         let mut found: Option<(char, u64)> = None;
         for line in self.lines() {
-            for mark in numeric.iter().filter_map(|column| decimal_mark_of(line.text(column)?)) {
+            for mark in numeric.iter().filter_map(|column| {
+                decimal_mark_of(line.text(column).filter(|cell| !is_zero(cell))?)
+            }) {
                 let (first, at) = *found.get_or_insert((mark, line.number));
                 if first != mark {
                     return Err(format!(
@@ -103,6 +105,11 @@ fn unguarded(cell: &str) -> String {
     let inner =
         cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
     inner.or(cell.strip_prefix('\'')).unwrap_or(cell).trim().into()
+}
+
+/// Zero reads the same with either mark.
+fn is_zero(cell: &str) -> bool {
+    cell.chars().all(|character| "0.,".contains(character))
 }
 
 /// The decimal mark that a number implies. `1,024` implies none.
@@ -147,7 +154,7 @@ impl Line<'_> {
         };
         let fault =
             |cause: &str| format!("line {}: {column} is '{cell:.40}', {cause}", self.number);
-        if self.sheet.decimal_mark.is_none() && cell.contains(['.', ',']) {
+        if self.sheet.decimal_mark.is_none() && cell.contains(['.', ',']) && !is_zero(cell) {
             return Err(fault(
                 "which could be a fraction or thousands; save it with more decimals and no thousands separator",
             ));

@@ -224,6 +224,7 @@ fn an_ambiguous_or_foreign_file_is_refused_with_its_cause() {
         ),
         (format!("n;{header}"), "two columns named n"),
         (format!("{header}256;4;fast;1;1"), "TFlops is 'fast'"),
+        (format!("{header}#REF!;4;1;1;1"), "N is '#REF!'"),
         (format!("{header}256;;1;1;1"), "line 2 has no M"),
         (header.into(), "no results were found"),
         (String::new(), "is not a result file"),
