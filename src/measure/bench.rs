@@ -22,7 +22,7 @@ const MOST_COPIES: u64 = 64;
 
 /// The time for repeating disturbed cases, in sampling budgets.
 const SPARE_AT_FIRST: f64 = 6.0;
-const SPARE_PER_CASE: f64 = 0.2;
+const SPARE_PER_CASE: f64 = 0.05;
 
 /// How cases are measured.
 #[derive(Clone, Debug, Serialize, Deserialize)]
