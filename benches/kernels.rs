@@ -26,7 +26,7 @@ fn measure(criterion: &mut Criterion, device: &Device, case: &Case) -> Result<()
     let params: Vec<_> =
         case.params().values().map(|value| value.to_string().replace('"', "")).collect();
     let mut group = criterion.benchmark_group(case.op.name());
-    group.sample_size(20).throughput(Throughput::Elements(case.op.recipe()?.flops() as u64));
+    group.sample_size(20).throughput(Throughput::Elements(case.op.flops()? as u64));
     group.bench_function(format!("{} {}", case.op.dtype(), params.join(" ")), |bencher| {
         bencher.iter_custom(|repeats| {
             Duration::from_secs_f64(

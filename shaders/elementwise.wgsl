@@ -1,9 +1,12 @@
-// The sum of up to three tensors, and then ReLU if asked. Tensors of one shape and type have one
-// layout, so a buffer is taken as a flat list, padding and all.
+// The weighted sum of up to three tensors, and then ReLU if asked. Tensors of one shape and type
+// have one layout, so a buffer is taken as a flat list, padding and all.
 
 struct Params {
     grid: Grid,
     quads: u32,
+    first_weight: f32,
+    second_weight: f32,
+    third_weight: f32,
 }
 
 @group(0) @binding(1) var<storage, read> first: array<InQuad>;
@@ -22,12 +25,12 @@ fn main(invocation: Invocation) {
     var sums: array<vec4<f32>, QUADS>;
     for (var turn = 0u; turn < QUADS; turn++) { // unroll
         let at = min(start + turn * THREADS, params.quads - 1u);
-        sums[turn] = in_widen(first[at]);
+        sums[turn] = params.first_weight * in_widen(first[at]);
         if TERMS > 1u {
-            sums[turn] += in_widen(second[at]);
+            sums[turn] += params.second_weight * in_widen(second[at]);
         }
         if TERMS > 2u {
-            sums[turn] += in_widen(third[at]);
+            sums[turn] += params.third_weight * in_widen(third[at]);
         }
     }
     for (var turn = 0u; turn < QUADS; turn++) { // unroll

@@ -8,6 +8,7 @@ use tempfile::NamedTempFile;
 use crate::{Error, Result};
 
 /// A temporary file beside its destination. Dropping it leaves the destination untouched.
+#[derive(Debug)]
 pub(crate) struct AtomicFile {
     temporary: NamedTempFile,
     path: PathBuf,

@@ -21,6 +21,7 @@ pub enum Error {
     Unsupported(String),
     /// The work does not fit in memory. The device stays usable.
     #[error("needs {needed} bytes, more {place} memory than is free; use a smaller shape")]
+    #[non_exhaustive]
     OutOfMemory {
         /// Bytes that the work asked for.
         needed: u64,
@@ -35,6 +36,7 @@ pub enum Error {
     WrongResult(String),
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file at fault.
         path: PathBuf,

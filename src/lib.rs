@@ -17,12 +17,17 @@
 //!
 //! Tensors are f32, f16 or bf16, and sums are always kept in f32. To run one operation many times,
 //! [`Device::prepare`] it. [`measure`] has the benchmarks and [`record`] their file format.
+//!
+//! What is documented here only grows from release to release. Types that may gain fields are made
+//! with `new` or `default`, and changed with `with_…` methods or by assignment. Only a
+//! [`record::Record`] has a stable serialised form.
 
 // Each module uses only those above it.
 mod error;
 
 mod atomic_file;
 mod names;
+mod setters;
 
 pub mod tensor;
 
@@ -48,10 +53,10 @@ pub mod report;
 pub mod cli;
 
 pub use engine::{
-    Device, DeviceInfo, DeviceKind, Epilogue, Feature, KernelChoice, OpenOptions, Orthogonalised,
-    Prepared, Scanned, Tensor, devices, select, unreached,
+    Device, DeviceInfo, DeviceKind, Feature, KernelChoice, MatmulOptions, OpenOptions,
+    Orthogonalised, Prepared, Scanned, Tensor, devices, select, unreached,
 };
 pub use error::{Error, Result};
 pub use gpu::runtime::{Span, Timing};
-pub use op::{Coefficients, MatmulOptions, Method, NewtonSchulzOptions, ScanOp};
+pub use op::{Coefficients, Method, NewtonSchulzOptions, ScanOp};
 pub use tensor::{Array, DType, Spec};

@@ -98,10 +98,9 @@ fn an_f32_product_from_f16_operands_is_caught() {
 
 #[test]
 fn an_entry_that_relu_should_have_kept_is_caught() {
-    let solved = Solved::new(Op::Matmul(Matmul {
-        relu: true,
-        ..Matmul::new(ProductShape::new(200, 300, 256, DType::BF16))
-    }));
+    let solved = Solved::new(Op::Matmul(
+        Matmul::new(ProductShape::new(200, 300, 256, DType::BF16)).with_relu(true),
+    ));
     solved.assert_caught(|c| *c[30_000..].iter_mut().find(|value| **value > 1.0).unwrap() = 0.0);
 }
 
@@ -142,10 +141,9 @@ fn a_wrong_index_is_caught() {
 fn a_missing_newton_schulz_step_a_stale_tile_and_a_wild_element_are_caught() {
     let iteration = NewtonSchulz::new(512, 2048, DType::BF16);
     let solved = Solved::new(Op::NewtonSchulz(iteration.clone()));
-    let options = NewtonSchulzOptions { steps: 4, ..Default::default() };
+    let options = NewtonSchulzOptions::default().with_steps(4);
     let early =
-        outputs_of(&Op::NewtonSchulz(NewtonSchulz { options, ..iteration }), &solved.inputs)[0]
-            .to_f32();
+        outputs_of(&Op::NewtonSchulz(iteration.with_options(options)), &solved.inputs)[0].to_f32();
     solved.assert_caught(|x| x.copy_from_slice(&early));
     solved.assert_caught(|x| (480..512).for_each(|row| x[row * 2048..][1920..2048].fill(0.0)));
     solved.assert_caught(|x| x[70_000] = 0.2);
@@ -156,7 +154,7 @@ fn unrounded_every_method_is_the_reference() {
     for &method in Method::ALL {
         for (shape, steps) in [([9, 31], 5), ([31, 9], 4), ([8, 8], 1), ([5, 20], 9)] {
             let input = Array::normal(&shape, DType::F32, 2).unwrap();
-            let options = NewtonSchulzOptions { steps, method, ..Default::default() };
+            let options = NewtonSchulzOptions::default().with_steps(steps).with_method(method);
             let exact = reference::newton_schulz(&Matrix::of(&input, 0), &options);
             let iteration = NewtonSchulz::of(input.spec(), DType::F32, options).unwrap();
             // The steps hold their coefficients in f32.
@@ -180,7 +178,7 @@ fn simulated_errors_are_the_published_ones() {
         let iteration = NewtonSchulz::of(
             input.spec(),
             dtype,
-            NewtonSchulzOptions { method, ..Default::default() },
+            NewtonSchulzOptions::default().with_method(method),
         )
         .unwrap();
         let error = reference::simulate(&iteration, &Matrix::of(&input, 0), Some(dtype))

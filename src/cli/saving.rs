@@ -30,14 +30,16 @@ impl Saving {
             print::note("this is a debug build, so its times mean little; build with --release");
         }
         (record.unfinished, record.tool.arguments) = (true, arguments_without_paths());
-        let destination = Destination::claim(folder, &record)?;
-        Ok(Self { record, destination, not_before: Instant::now(), has_warned: false })
+        Ok(Self::new(Destination::claim(folder, &record)?, record))
     }
 
     /// Goes on in the file that `record` was read from.
     pub fn resume(record: Record, file: &Path) -> Result<Self> {
-        let destination = Destination::reopen(file, &record)?;
-        Ok(Self { record, destination, not_before: Instant::now(), has_warned: false })
+        Ok(Self::new(Destination::reopen(file, &record)?, record))
+    }
+
+    fn new(destination: Destination, record: Record) -> Self {
+        Self { record, destination, not_before: Instant::now(), has_warned: false }
     }
 
     pub fn file(&self) -> &Path {

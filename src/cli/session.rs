@@ -73,7 +73,10 @@ pub(super) fn run(mut job: Job, output: &Output, earlier: Option<Record>) -> Res
         None => Saving::begin(record, &output.out)?,
     };
 
-    let (mut trace, mut is_whole) = (Trace::default(), true);
+    let (mut trace, mut is_whole) = (Trace::of(&saving.record), true);
+    if let Some(path) = output.trace.as_ref().filter(|_| output.resume.is_some()) {
+        trace.continue_from(path);
+    }
     for team in job.teams.iter().take_while(|_| !interrupt::is_requested()) {
         let joint = DeviceInfo::joint(team);
         let settings =
@@ -146,9 +149,7 @@ fn require_same_conditions(earlier: &Record, now: &Record) -> Result<()> {
         earlier.host.name == now.host.name,
         "that run was begun on another machine; start a new one"
     );
-    let place = |device: &DeviceInfo| {
-        format!("{} {}", device.name, device.pci.as_ref().unwrap_or(&device.id))
-    };
+    let place = |device: &DeviceInfo| format!("{} {}", device.name, device.place());
     require!(
         earlier.devices == now.devices,
         "that run was begun with other devices or drivers ({}); start a new one",

@@ -5,10 +5,10 @@ use clap::{Args, Subcommand};
 use super::options::{Iteration, size};
 use crate::error::{Result, require};
 use crate::op::{Matmul, Method, NewtonSchulz, Op, ProductShape, Scan, ScanOp};
-use crate::tensor::DType;
+use crate::tensor::{DType, Spec};
 
 /// A typo in a list should not start a run of weeks.
-const MOST_CASES: usize = 10_000;
+const MOST_CASES: usize = 30_000;
 
 #[derive(Subcommand)]
 pub(super) enum Shapes {
@@ -119,63 +119,54 @@ impl Shapes {
         let mut ops = Vec::new();
         for &dtype in dtypes {
             match self {
-                Self::Matmul(shapes) => {
-                    let MatmulShapes { shared_b, transpose_a, transpose_b, bias, relu, .. } =
-                        *shapes;
-                    for [batch, m, n, k] in
-                        crossed([&shapes.batch, &shapes.m, &shapes.n, &shapes.k])?
-                    {
-                        let shape = ProductShape {
-                            batch: vec![batch],
-                            m,
-                            n,
-                            k,
-                            transpose_a,
-                            transpose_b,
-                            shared_b,
-                            dtype,
-                        };
-                        ops.push(Op::Matmul(Matmul { bias, relu, ..Matmul::new(shape) }));
-                    }
-                }
-                Self::Scan(ScanShapes { matrices, op, dim }) => {
-                    for (&op, shape) in pairs(op, &crossed([&matrices.rows, &matrices.cols])?) {
-                        ops.push(Op::Scan(Scan::of(op, &crate::Spec::new(shape, dtype), *dim)?));
-                    }
-                }
-                Self::NewtonSchulz(IterationShapes {
-                    matrices,
-                    method,
-                    count,
-                    chains,
-                    batched,
-                    iteration,
-                }) => {
-                    for (&method, &[rows, cols, count, chains]) in
-                        pairs(method, &crossed([&matrices.rows, &matrices.cols, count, chains])?)
-                    {
-                        let (batch, count) =
-                            if *batched { (vec![count], 1) } else { (vec![], count) };
-                        let options = iteration.options(method);
-                        ops.push(Op::NewtonSchulz(NewtonSchulz {
-                            batch,
-                            count,
-                            chains,
-                            options,
-                            ..NewtonSchulz::new(rows, cols, dtype)
-                        }));
-                    }
-                }
+                Self::Matmul(shapes) => ops.extend(shapes.ops(dtype, dtypes.len())?),
+                Self::Scan(shapes) => ops.extend(shapes.ops(dtype, dtypes.len())?),
+                Self::NewtonSchulz(shapes) => ops.extend(shapes.ops(dtype, dtypes.len())?),
             }
         }
-        require!(
-            ops.len() <= 3 * MOST_CASES,
-            "the lists make {} cases, more than the limit of {}; shorten them",
-            ops.len(),
-            3 * MOST_CASES
-        );
         ops.iter().try_for_each(|op| op.recipe().map(drop))?;
         Ok(ops)
+    }
+}
+
+impl MatmulShapes {
+    fn ops(&self, dtype: DType, dtypes: usize) -> Result<Vec<Op>> {
+        let Self { shared_b, transpose_a, transpose_b, bias, relu, .. } = *self;
+        let op = |[batch, m, n, k]: [usize; 4]| {
+            let shape = ProductShape {
+                batch: vec![batch],
+                m,
+                n,
+                k,
+                transpose_a,
+                transpose_b,
+                shared_b,
+                dtype,
+            };
+            Op::Matmul(Matmul { bias, relu, ..Matmul::new(shape) })
+        };
+        Ok(crossed([&self.batch, &self.m, &self.n, &self.k], dtypes)?.into_iter().map(op).collect())
+    }
+}
+
+impl ScanShapes {
+    fn ops(&self, dtype: DType, dtypes: usize) -> Result<Vec<Op>> {
+        let shapes = crossed([&self.matrices.rows, &self.matrices.cols], dtypes * self.op.len())?;
+        let op = |(&op, shape): (_, &[usize; 2])| Scan::of(op, &Spec::new(shape, dtype), self.dim);
+        pairs(&self.op, &shapes).map(|pair| op(pair).map(Op::Scan)).collect()
+    }
+}
+
+impl IterationShapes {
+    fn ops(&self, dtype: DType, dtypes: usize) -> Result<Vec<Op>> {
+        let lists = [&self.matrices.rows, &self.matrices.cols, &self.count, &self.chains];
+        let op = |(&method, &[rows, cols, count, chains]): (_, &[usize; 4])| {
+            let (batch, count) = if self.batched { (vec![count], 1) } else { (vec![], count) };
+            let (options, one) =
+                (self.iteration.options(method), NewtonSchulz::new(rows, cols, dtype));
+            Op::NewtonSchulz(NewtonSchulz { batch, count, chains, options, ..one })
+        };
+        Ok(pairs(&self.method, &crossed(lists, dtypes * self.method.len())?).map(op).collect())
     }
 }
 
@@ -183,12 +174,14 @@ fn pairs<'a, A, B>(first: &'a [A], second: &'a [B]) -> impl Iterator<Item = (&'a
     first.iter().flat_map(move |a| second.iter().map(move |b| (a, b)))
 }
 
-/// One value from each list, in every way, with the last list changing fastest.
-fn crossed<const N: usize>(lists: [&Vec<usize>; N]) -> Result<Vec<[usize; N]>> {
+/// One value from each list, in every way, with the last list changing fastest. Each will make
+/// `cases_each` cases.
+fn crossed<const N: usize>(lists: [&Vec<usize>; N], cases_each: usize) -> Result<Vec<[usize; N]>> {
     let count = lists.iter().fold(1usize, |count, list| count.saturating_mul(list.len()));
+    let cases = count.saturating_mul(cases_each);
     require!(
-        count <= MOST_CASES,
-        "the lists make {count} shapes, more than the limit of {MOST_CASES}; shorten them"
+        cases <= MOST_CASES,
+        "the lists make {cases} cases, more than the limit of {MOST_CASES}; shorten them"
     );
     let combination = |mut index: usize| {
         let mut values = [0; N];

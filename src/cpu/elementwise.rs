@@ -11,9 +11,9 @@ const SHARE: usize = 1 << 16;
 /// Elements that are widened at a time. Short runs keep every input's stream in flight.
 const RUN: usize = 256;
 
-pub(super) fn run(level: Level, terms: &[&Array], relu: bool, output: &mut Array) {
+pub(super) fn run(level: Level, terms: &[(&Array, f32)], relu: bool, output: &mut Array) {
     output.floats_mut().par_chunks(SHARE).enumerate().for_each(|(share, output)| {
-        let term = |index: usize| terms[index].floats().from(share * SHARE);
+        let term = |index: usize| (terms[index].0.floats().from(share * SHARE), terms[index].1);
         dispatch!(level, _simd => match terms.len() {
             1 => sum([0].map(term), relu, output),
             2 => sum([0, 1].map(term), relu, output),
@@ -23,13 +23,13 @@ pub(super) fn run(level: Level, terms: &[&Array], relu: bool, output: &mut Array
 }
 
 #[inline(always)]
-fn sum<const TERMS: usize>(terms: [Floats; TERMS], relu: bool, mut output: FloatsMut) {
+fn sum<const TERMS: usize>(terms: [(Floats, f32); TERMS], relu: bool, mut output: FloatsMut) {
     let (mut spares, mut sums) = ([[0.0; RUN]; TERMS], [0.0; RUN]);
     let floor = if relu { 0.0 } else { f32::NEG_INFINITY };
     for start in (0..output.len()).step_by(RUN) {
         let length = RUN.min(output.len() - start);
         let mut values = [&[][..]; TERMS];
-        for ((values, term), spare) in values.iter_mut().zip(terms).zip(&mut spares) {
+        for ((values, (term, _)), spare) in values.iter_mut().zip(terms).zip(&mut spares) {
             *values = term.from(start).widened(&mut spare[..length]);
         }
         output.write(
@@ -39,7 +39,8 @@ fn sum<const TERMS: usize>(terms: [Floats; TERMS], relu: bool, mut output: Float
             |sums| {
                 let values = values.map(|values| &values[..sums.len()]);
                 for (at, sum) in sums.iter_mut().enumerate() {
-                    let total = values[1..].iter().fold(values[0][at], |sum, term| sum + term[at]);
+                    let weighted = |term: usize| terms[term].1 * values[term][at];
+                    let total = (1..TERMS).fold(weighted(0), |sum, term| sum + weighted(term));
                     // Unlike `max`, this keeps a NaN.
                     *sum = if total < floor { floor } else { total };
                 }

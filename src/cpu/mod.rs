@@ -52,7 +52,8 @@ pub fn run<'a>(
             normalize::run(level, step.epsilon, read(step.input), out, norms)
         }
         (Step::Elementwise(step), [out]) => {
-            let terms: Vec<_> = step.terms.iter().map(|&slot| read(slot)).collect();
+            let terms: Vec<_> =
+                step.terms.iter().map(|&(slot, weight)| (read(slot), weight)).collect();
             elementwise::run(level, &terms, step.relu, out);
         }
         (Step::Scan { scan, input, .. }, [out, indices @ ..]) => {

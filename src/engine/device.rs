@@ -10,6 +10,7 @@ use super::tuning::Tuning;
 use super::{DeviceInfo, DeviceKind, Feature, devices, select, unpoisoned};
 use crate::gpu::kernel::Limits;
 use crate::gpu::runtime::Gpu;
+use crate::setters::setters;
 use crate::{Error, Result};
 
 /// How a device is opened.
@@ -20,7 +21,7 @@ pub struct OpenOptions {
     /// `TILEMARK_CACHE_DIR`, or else `tilemark` in the user's cache folder.
     pub tuning_folder: Option<PathBuf>,
     /// Features to leave unused. A device that lacks any keeps its tuning apart.
-    pub without: Vec<Feature>,
+    pub unused: Vec<Feature>,
     /// Called before kernels reach a GPU's driver, with the first that needs an optional feature,
     /// so that another process can tell what a crash was caused by.
     #[doc(hidden)]
@@ -33,6 +34,11 @@ pub struct OpenOptions {
     pub opencl_preamble: &'static str,
 }
 
+setters!(OpenOptions {
+    with_tuning_folder => tuning_folder: Option<PathBuf>,
+    with_unused => unused: Vec<Feature>,
+});
+
 impl Default for OpenOptions {
     fn default() -> Self {
         let chosen = std::env::var_os("TILEMARK_CACHE_DIR")
@@ -40,7 +46,7 @@ impl Default for OpenOptions {
             .map(PathBuf::from);
         Self {
             tuning_folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("tilemark"))),
-            without: vec![],
+            unused: vec![],
             before_compiling: |_, _| {},
             limits: None,
             opencl_preamble: "",
@@ -104,7 +110,7 @@ impl Device {
                     ))
                 })?;
             let mut limits = options.limits.unwrap_or_else(|| adapter.limits.clone());
-            options.without.iter().for_each(|feature| feature.remove_from(&mut limits));
+            options.unused.iter().for_each(|feature| feature.remove_from(&mut limits));
             gpu = Some(GpuBackend {
                 runtime: Gpu::open(adapter, options.opencl_preamble)?,
                 limits,
@@ -113,7 +119,7 @@ impl Device {
                 trusted: Mutex::default(),
             });
         }
-        let (tuning, note) = Tuning::load(info, &options.without, options.tuning_folder.as_deref());
+        let (tuning, note) = Tuning::load(info, &options.unused, options.tuning_folder.as_deref());
         let notes = Mutex::new(note.into_iter().collect());
         Ok(Self(Arc::new(Shared { info: info.clone(), gpu, tuning: Mutex::new(tuning), notes })))
     }

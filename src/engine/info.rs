@@ -74,6 +74,12 @@ impl DeviceInfo {
         self.id.split(':').next().unwrap_or_default()
     }
 
+    /// Where it is in its machine: its PCI address, or else its id.
+    #[cfg(feature = "report")]
+    pub(crate) fn place(&self) -> &str {
+        self.pci.as_ref().unwrap_or(&self.id)
+    }
+
     pub(crate) fn is_compute_only(&self) -> bool {
         self.features.iter().any(|feature| feature == COMPUTE_ONLY)
     }

@@ -19,7 +19,7 @@ pub use feature::Feature;
 #[cfg(feature = "cli")]
 pub(crate) use info::{BACKENDS, devices_of};
 pub use info::{DeviceInfo, DeviceKind, devices};
-pub use ops::{Epilogue, Orthogonalised, Scanned};
+pub use ops::{MatmulOptions, Orthogonalised, Scanned};
 pub use prepared::Prepared;
 pub use select::select;
 pub use tensor::Tensor;

@@ -2,15 +2,59 @@
 
 use super::{Device, KernelChoice, Tensor};
 use crate::error::{Result, require};
-use crate::op::{Add, Matmul, MatmulOptions, NewtonSchulz, NewtonSchulzOptions, Op, Scan, ScanOp};
+use crate::op::{Add, Matmul, NewtonSchulz, NewtonSchulzOptions, Op, ProductShape, Scan, ScanOp};
+use crate::setters::setters;
 
-/// What is added to a product before it is rounded and stored.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Epilogue<'a> {
+/// The transposes and the epilogue of [`Device::matmul_with`]. The default is a plain product.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct MatmulOptions<'a> {
+    /// Use the transpose of A.
+    pub transpose_a: bool,
+    /// Use the transpose of B.
+    pub transpose_b: bool,
+    /// The weight of the product.
+    pub alpha: f32,
     /// `beta` and C, which has the result's shape. If `beta` is zero, C is not read.
     pub addend: Option<(f32, &'a Tensor)>,
     /// One value for each column.
     pub bias: Option<&'a Tensor>,
+    /// Turn negative results into zero.
+    pub relu: bool,
+}
+
+impl Default for MatmulOptions<'_> {
+    fn default() -> Self {
+        Self {
+            transpose_a: false,
+            transpose_b: false,
+            alpha: 1.0,
+            addend: None,
+            bias: None,
+            relu: false,
+        }
+    }
+}
+
+setters!(MatmulOptions<'_> {
+    with_transpose_a => transpose_a: bool,
+    with_transpose_b => transpose_b: bool,
+    with_alpha => alpha: f32,
+    with_relu => relu: bool,
+});
+
+impl<'a> MatmulOptions<'a> {
+    /// The same with `beta·C` added.
+    #[must_use]
+    pub fn with_addend(self, beta: f32, c: &'a Tensor) -> Self {
+        Self { addend: Some((beta, c)), ..self }
+    }
+
+    /// The same with `bias` added to each row.
+    #[must_use]
+    pub fn with_bias(self, bias: &'a Tensor) -> Self {
+        Self { bias: Some(bias), ..self }
+    }
 }
 
 /// The result of a scan.
@@ -44,45 +88,50 @@ impl Device {
 
     /// The product of two matrices or of two batches. A single B is shared by a batch of As.
     pub fn matmul(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        self.matmul_with(a, b, MatmulOptions::default(), Epilogue::default())
+        self.matmul_with(a, b, MatmulOptions::default())
     }
 
     /// `relu(alpha·A·B + beta·C + bias)`, with either operand transposed.
     ///
     /// ```
-    /// use tilemark::{Array, Device, Epilogue, MatmulOptions};
+    /// use tilemark::{Array, Device, MatmulOptions};
     ///
     /// let device = Device::open("auto")?;
     /// let x = device.upload(&Array::from_f32(&[1, 2], &[1.0, 2.0])?)?;
     /// let weights = device.upload(&Array::from_f32(&[2, 2], &[3.0, 4.0, -3.0, -4.0])?)?;
     /// let bias = device.upload(&Array::from_f32(&[2], &[0.5, 0.5])?)?;
-    /// let linear = MatmulOptions { transpose_b: true, relu: true, ..Default::default() };
-    /// let y = device.matmul_with(&x, &weights, linear, Epilogue { bias: Some(&bias), ..Default::default() })?;
+    /// let linear = MatmulOptions::default().with_transpose_b(true).with_bias(&bias).with_relu(true);
+    /// let y = device.matmul_with(&x, &weights, linear)?;
     /// assert_eq!(y.download()?.to_f32(), [11.5, 0.0]);
     /// # Ok::<(), tilemark::Error>(())
     /// ```
-    pub fn matmul_with(
-        &self,
-        a: &Tensor,
-        b: &Tensor,
-        options: MatmulOptions,
-        epilogue: Epilogue,
-    ) -> Result<Tensor> {
-        let (beta, c) = epilogue.addend.filter(|&(beta, _)| beta != 0.0).unzip();
-        let matmul = Matmul {
-            beta: beta.unwrap_or(0.0),
-            bias: epilogue.bias.is_some(),
-            ..Matmul::of(a.spec(), b.spec(), options)?
-        };
-        let inputs: Vec<_> = [a, b].into_iter().chain(c).chain(epilogue.bias).collect();
+    pub fn matmul_with(&self, a: &Tensor, b: &Tensor, options: MatmulOptions) -> Result<Tensor> {
+        let MatmulOptions { transpose_a, transpose_b, alpha, addend, bias, relu } = options;
+        let (beta, c) = addend.filter(|&(beta, _)| beta != 0.0).unzip();
+        let plain = Matmul::new(ProductShape::of(a.spec(), b.spec(), [transpose_a, transpose_b])?);
+        let matmul =
+            Matmul { alpha, beta: beta.unwrap_or(0.0), bias: bias.is_some(), relu, ..plain };
+        let inputs: Vec<_> = [a, b].into_iter().chain(c).chain(bias).collect();
         Ok(self.run(&Op::Matmul(matmul), &inputs, &KernelChoice::Auto)?.remove(0))
     }
 
-    /// The element-wise sum of two or three tensors of one shape and type, rounded once.
-    pub fn add(&self, terms: &[&Tensor]) -> Result<Tensor> {
-        require!(!terms.is_empty(), "a sum takes 2 or 3 tensors, not 0");
-        let sum = Add::new(terms[0].shape(), terms.len(), terms[0].dtype());
-        Ok(self.run(&Op::Add(sum), terms, &KernelChoice::Auto)?.remove(0))
+    /// The weighted sum of one to three tensors of one shape and type, in f32 and rounded once.
+    ///
+    /// ```
+    /// use tilemark::{Array, Device};
+    ///
+    /// let device = Device::open("auto")?;
+    /// let weights = device.upload(&Array::from_f32(&[2], &[1.0, 2.0])?)?;
+    /// let update = device.upload(&Array::from_f32(&[2], &[4.0, -4.0])?)?;
+    /// let stepped = device.add(&[(1.0, &weights), (-0.25, &update)])?;
+    /// assert_eq!(stepped.download()?.to_f32(), [0.0, 3.0]);
+    /// # Ok::<(), tilemark::Error>(())
+    /// ```
+    pub fn add(&self, terms: &[(f32, &Tensor)]) -> Result<Tensor> {
+        require!(!terms.is_empty(), "a sum takes 1 to 3 tensors, not 0");
+        let (weights, terms): (Vec<_>, Vec<_>) = terms.iter().copied().unzip();
+        let sum = Add::new(terms[0].shape(), terms.len(), terms[0].dtype()).with_weights(weights);
+        Ok(self.run(&Op::Add(sum), &terms, &KernelChoice::Auto)?.remove(0))
     }
 
     /// An inclusive scan along `dim`, which counts from the end if it is negative.

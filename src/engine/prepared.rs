@@ -1,5 +1,6 @@
 //! An operation bound to its tensors, ready to run any number of times.
 
+use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -189,7 +190,7 @@ impl Prepared {
     }
 
     /// The most repeats that are worth timing together.
-    pub fn most_repeats(&self) -> usize {
+    pub(crate) fn most_repeats(&self) -> usize {
         self.executable.as_ref().map_or(1 << 20, Executable::most_repeats)
     }
 
@@ -243,32 +244,38 @@ impl Prepared {
         let Kernels::Cpu(names) = &self.kernels else {
             unreachable!("GPU kernels have an executable")
         };
-        let chains = &self.recipe.chains;
-        (0..chains.len()).into_par_iter().try_for_each(|chain| {
-            let first: usize = chains[..chain].iter().map(Vec::len).sum();
-            chains[chain].iter().zip(&names[first..]).try_for_each(|(step, name)| {
-                let reads: Vec<_> = step
-                    .reads()
-                    .into_iter()
-                    .map(|slot| (slot, unpoisoned(self.tensors[slot].on_host().read())))
-                    .collect();
-                let mut writes: Vec<_> = step
-                    .writes()
-                    .into_iter()
-                    .map(|slot| unpoisoned(self.tensors[slot].on_host().write()))
-                    .collect();
-                let read = |slot| {
-                    &*reads
-                        .iter()
-                        .find(|(held, _)| *held == slot)
-                        .expect("a step lists what it reads")
-                        .1
-                };
-                let mut outputs: Vec<_> = writes.iter_mut().map(|array| &mut **array).collect();
+        let mut names = &names[..];
+        let chains: Vec<_> = self
+            .recipe
+            .chains
+            .iter()
+            .map(|steps| (steps, names.split_off(..steps.len())))
+            .collect();
+        chains.into_par_iter().enumerate().try_for_each(|(chain, (steps, names))| {
+            steps.iter().zip(names.unwrap_or_default()).try_for_each(|(step, kernel)| {
                 let started = Instant::now();
-                cpu::run(step, name, read, &mut outputs).map(|()| done(chain, step.name(), started))
+                self.run_step(step, kernel).map(|()| done(chain, step.name(), started))
             })
         })
+    }
+
+    fn run_step(&self, step: &Step, kernel: &str) -> Result<()> {
+        let array = |slot: Slot| self.tensors[slot].on_host();
+        let reads: Vec<_> =
+            step.reads().into_iter().map(|slot| (slot, unpoisoned(array(slot).read()))).collect();
+        let mut writes: Vec<_> =
+            step.writes().into_iter().map(|slot| unpoisoned(array(slot).write())).collect();
+        let read = |slot| {
+            &*reads.iter().find(|(held, _)| *held == slot).expect("a step lists what it reads").1
+        };
+        let mut outputs: Vec<_> = writes.iter_mut().map(|array| &mut **array).collect();
+        cpu::run(step, kernel, read, &mut outputs)
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Prepared({} on {})", self.kernel(), self.device.info().id)
     }
 }
 

@@ -9,6 +9,8 @@ use crate::gpu::kernel::Layout;
 use crate::gpu::runtime::{Buffers, Gpu};
 use crate::tensor::{Array, DType, Spec};
 
+const NO_INDICES: &str = "no operation takes indices; upload f32, f16 or bf16";
+
 /// A tensor in a device's memory. Clones share it.
 #[derive(Clone)]
 pub struct Tensor {
@@ -26,10 +28,7 @@ enum Storage {
 impl Device {
     /// Copies an array to the device.
     pub fn upload(&self, array: &Array) -> Result<Tensor> {
-        require!(
-            array.dtype() != DType::I64,
-            "no operation takes indices; upload f32, f16 or bf16"
-        );
+        require!(array.dtype() != DType::I64, "{NO_INDICES}");
         let tensor = self.zeros(array.spec(), None)?;
         tensor.overwrite(array)?;
         Ok(tensor)
@@ -50,6 +49,11 @@ impl Device {
 }
 
 impl Tensor {
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
     /// The shape and the element type.
     pub fn spec(&self) -> &Spec {
         &self.spec
@@ -71,8 +75,9 @@ impl Tensor {
         self.download_into(&mut array).map(|()| array)
     }
 
-    /// `array` has the tensor's shape and type.
-    pub(crate) fn download_into(&self, array: &mut Array) -> Result<()> {
+    /// As [`Tensor::download`], into an array of the same shape and type.
+    pub fn download_into(&self, array: &mut Array) -> Result<()> {
+        self.require_like(array)?;
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.download(buffers, array)?,
             None => array.bytes_mut().copy_from_slice(unpoisoned(self.on_host().read()).bytes()),
@@ -80,12 +85,25 @@ impl Tensor {
         Ok(())
     }
 
-    /// Returns once `array`, which has the tensor's shape and type, has arrived.
-    pub(crate) fn overwrite(&self, array: &Array) -> Result<()> {
+    /// Replaces the contents with an array of the same shape and type. Clones and
+    /// [`Prepared`](crate::Prepared) operations see the new ones.
+    pub fn overwrite(&self, array: &Array) -> Result<()> {
+        self.require_like(array)?;
+        require!(array.dtype() != DType::I64, "{NO_INDICES}");
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.upload(array, buffers)?,
             None => unpoisoned(self.on_host().write()).bytes_mut().copy_from_slice(array.bytes()),
         }
+        Ok(())
+    }
+
+    fn require_like(&self, array: &Array) -> Result<()> {
+        require!(
+            *array.spec() == self.spec,
+            "the array must be {}, not {}",
+            self.spec,
+            array.spec()
+        );
         Ok(())
     }
 

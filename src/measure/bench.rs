@@ -8,12 +8,13 @@ use super::ceilings::fit_rounds;
 use super::stopwatch::{Observed, observe};
 use super::{Case, Effort, Measured, Task, Work, host, tune};
 use crate::engine::{Device, DeviceInfo, KernelChoice, Prepared};
+use crate::error::{Error, Result, require};
 use crate::gpu::runtime::Span;
 use crate::op::Op;
 use crate::record::{Row, Status};
+use crate::setters::setters;
 use crate::tensor::Array;
 use crate::verify::Verifier;
-use crate::{Error, Result};
 
 /// With more arithmetic than this for each byte, it matters little where the data comes from.
 const MEMORY_BOUND_FLOPS_PER_BYTE: u64 = 32;
@@ -45,6 +46,16 @@ pub struct Settings {
     pub(crate) trace: bool,
 }
 
+setters!(Settings {
+    with_seed => seed: u64,
+    with_sample_time => sample_time: f64,
+    with_budget => budget: Option<f64>,
+    with_tune => tune: bool,
+    with_ceilings => ceilings: bool,
+    with_rotate => rotate: bool,
+    with_kernel => kernel: Option<String>,
+});
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -64,17 +75,17 @@ impl Default for Settings {
 ///
 /// ```
 /// use tilemark::measure::{Bench, Case, Settings};
-/// use tilemark::op::{Matmul, Op, ProductShape};
+/// use tilemark::op::{Matmul, ProductShape};
 /// use tilemark::record::Status;
 /// use tilemark::{DType, Device};
 ///
-/// let mut settings = Settings::default();
-/// settings.sample_time = 0.05;
-/// let case = Case::new(Op::Matmul(Matmul::new(ProductShape::new(128, 128, 128, DType::F32))));
-/// let row = Bench::new(settings).measure(&Device::open("cpu")?, &case);
+/// let case = Case::new(Matmul::new(ProductShape::new(128, 128, 128, DType::F32)).into());
+/// let mut bench = Bench::new(Settings::default().with_sample_time(0.05));
+/// let row = bench.measure(&Device::open("cpu")?, &case);
 /// assert_eq!(row.status, Status::Ok);
 /// # Ok::<(), tilemark::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Bench {
     pub(super) settings: Settings,
     pub(super) verifier: Verifier,
@@ -113,6 +124,11 @@ impl Bench {
     }
 
     fn fill(&mut self, devices: &[Device], task: &Task, row: &mut Row) -> Result<Vec<Vec<Span>>> {
+        let seconds = self.settings.sample_time;
+        require!(
+            seconds.is_finite() && seconds >= 0.0,
+            "the sample time is {seconds}; use 0 or more seconds"
+        );
         let device = &devices[0];
         match &task.work {
             Work::Case(case) if devices.len() > 1 => self.fill_split(devices, case, task.runs, row),

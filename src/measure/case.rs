@@ -140,6 +140,10 @@ impl Case {
                     ("rows", rows.into()),
                     ("cols", cols.into()),
                     ("terms", add.terms.into()),
+                    (
+                        "weights",
+                        given(add.weights.iter().any(|&weight| weight != 1.0), &add.weights[..]),
+                    ),
                     ("unfused", given(add.unfused && add.terms > 2, true)),
                 ]
             }

@@ -50,8 +50,8 @@ pub(super) fn fit_rounds(device: &Device, mut probe: Probe) -> Result<Probe> {
     loop {
         let mut prepared = device.prepare(&Op::Probe(probe), &[&input], &Default::default())?;
         let seconds = prepared.time_once_warm()?;
-        let arithmetic_bound = Op::Probe(probe).recipe()?.flops()
-            >= FLOPS_PER_BYTE * 2.0 * input.spec().bytes() as f64;
+        let arithmetic_bound =
+            Op::Probe(probe).flops()? >= FLOPS_PER_BYTE * 2.0 * input.spec().bytes() as f64;
         let (ProbeKind::MultiplyAdd { rounds } | ProbeKind::Matrix { rounds, .. }) =
             &mut probe.kind
         else {

@@ -14,6 +14,8 @@ const LEAST_OF_BUDGET: f64 = 0.25;
 const SETTLED: f64 = 0.005;
 /// The budget gives way to this many samples, unless that would overrun it tenfold.
 const FEWEST_SAMPLES: usize = 3;
+/// After this many samples, a series grows by a hundredth between two looks at it.
+const JUDGED_SINGLY: usize = 100;
 
 /// A warm-up goes on while its last quarter is this much faster than the one before,
 const STILL_RISING: f64 = 1.02;
@@ -77,21 +79,26 @@ pub(super) fn sample(
     budget: f64,
     mut time: impl FnMut(usize) -> Result<Timing>,
 ) -> Result<Samples> {
-    let mut timings = Vec::new();
+    let (mut timings, mut elapsed) = (Vec::new(), 0.0);
     loop {
-        timings.push(time(repeats)?);
+        // Judging takes time in the number of samples, so a long series is judged more seldom.
+        for _ in 0..=timings.len() / JUDGED_SINGLY {
+            let timing = time(repeats)?;
+            elapsed += timing.wall_seconds;
+            timings.push(timing);
+        }
         // One implausible timestamp discredits them all.
         let stamped: Option<Vec<f64>> =
             timings.iter().map(|timing| timing.device_seconds).collect();
         let clock = if stamped.is_some() { Clock::Device } else { Clock::Wall };
         let walls = timings.iter().map(|timing| timing.wall_seconds);
         let seconds: Vec<f64> = stamped
-            .unwrap_or_else(|| walls.clone().collect())
+            .unwrap_or_else(|| walls.collect())
             .iter()
             .map(|all| all / repeats as f64)
             .collect();
         if let Some(stop) =
-            stop(&seconds, walls.sum(), budget).filter(|_| seconds.len() * repeats >= runs)
+            stop(&seconds, elapsed, budget).filter(|_| seconds.len() * repeats >= runs)
         {
             return Ok(Samples { seconds, clock, stop });
         }
@@ -142,6 +149,13 @@ mod tests {
         assert!((steady.seconds[0] - 0.001).abs() < 1e-12);
         let noisy = sample(10, 0, 1.0, fake(|call| 0.001 * (1 + call % 3) as f64)).unwrap();
         assert_eq!((noisy.stop, noisy.seconds.len()), (Stop::Budget, 50));
+    }
+
+    #[test]
+    fn an_hour_of_samples_ends_near_its_budget() {
+        let samples = sample(1, 0, 3600.0, fake(|call| 0.02 + 1e-6 * call as f64)).unwrap();
+        let elapsed: f64 = samples.seconds.iter().map(|seconds| seconds + 1e-4).sum();
+        assert!(samples.stop == Stop::Budget && (3600.0..3660.0).contains(&elapsed), "{elapsed}");
     }
 
     #[test]

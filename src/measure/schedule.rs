@@ -21,6 +21,7 @@ const GRID_SAMPLE_SHARE: f64 = 0.2;
 #[non_exhaustive]
 pub enum Event<'a> {
     /// A case is about to be measured.
+    #[non_exhaustive]
     Starting {
         /// Its row, still empty.
         row: &'a Row,

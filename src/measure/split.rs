@@ -109,7 +109,7 @@ fn share_of(matmul: &Matmul, inputs: &[Array], rows: &Range<usize>) -> Result<Ve
             0 if matmul.shape.transpose_a => 1,
             0 => 2,
             2 if matmul.beta != 0.0 => 2,
-            _ => return whole.to_dtype(whole.dtype()),
+            _ => return whole.try_clone(),
         };
         let mut shape = whole.shape().to_vec();
         shape[whole.shape().len() - from_end] = rows.len();

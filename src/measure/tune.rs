@@ -49,10 +49,13 @@ pub fn tune(device: &Device, op: &Op, effort: Effort) -> Result<Vec<Tuned>> {
         let Some(class) = class_of(step) else { continue };
         let known = done.iter().any(|tuned| tuned.class == class)
             || (effort == Effort::Brief && device.ranking(&class).is_some());
-        let candidates = if known { vec![] } else { device.candidates(step) };
+        let mut candidates = if known { vec![] } else { device.candidates(step) };
         if candidates.len() < 2 {
             continue;
         }
+        // A brief race may end before it reaches the kernel that won before an upgrade.
+        let winner = device.earlier_winner(&class);
+        candidates[1..].sort_by_key(|kernel| Some(kernel) != winner.as_ref());
         let tuned =
             Tuned { class, trials: race(device, &stand_in(device, step)?, candidates, effort)? };
         let kernels: Vec<String> =

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Elementwise, Product, Recipe, Step};
 use crate::error::{Result, require};
+use crate::setters::setters;
 use crate::tensor::{DType, Spec};
 
 /// The sizes of a product of an `m`×`k` and a `k`×`n` matrix, and how the operands are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ProductShape {
     /// The leading dimensions of A and of the result; empty for one product.
     pub batch: Vec<usize>,
@@ -27,6 +29,13 @@ pub struct ProductShape {
     pub dtype: DType,
 }
 
+setters!(ProductShape {
+    with_batch => batch: Vec<usize>,
+    with_transpose_a => transpose_a: bool,
+    with_transpose_b => transpose_b: bool,
+    with_shared_b => shared_b: bool,
+});
+
 impl ProductShape {
     /// One product, with neither operand transposed.
     pub fn new(m: usize, n: usize, k: usize, dtype: DType) -> Self {
@@ -40,6 +49,28 @@ impl ProductShape {
             shared_b: false,
             dtype,
         }
+    }
+
+    /// The product of two tensors, or of their transposes. A single B is shared by a batch of As.
+    pub fn of(a: &Spec, b: &Spec, [transpose_a, transpose_b]: [bool; 2]) -> Result<Self> {
+        let (batch, m, k) = matrices("A", a, transpose_a)?;
+        let (b_batch, b_rows, n) = matrices("B", b, transpose_b)?;
+        require!(
+            k == b_rows,
+            "cannot multiply {m}x{k} by {b_rows}x{n}: A's columns must equal B's rows; check the order and the transposes"
+        );
+        require!(
+            b_batch.is_empty() || b_batch == batch,
+            "A has the batch {batch:?} and B has {b_batch:?}; make them equal, or B a single matrix"
+        );
+        require!(
+            a.dtype == b.dtype,
+            "A is {} and B is {}; convert them to one dtype",
+            a.dtype,
+            b.dtype
+        );
+        let (shared_b, batch) = (b_batch != batch, batch.to_vec());
+        Ok(Self { batch, m, n, k, transpose_a, transpose_b, shared_b, dtype: a.dtype })
     }
 
     /// The number of products.
@@ -96,28 +127,10 @@ impl ProductShape {
     }
 }
 
-/// Everything about a product that its operands' shapes do not say.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct MatmulOptions {
-    /// Use the transpose of A.
-    pub transpose_a: bool,
-    /// Use the transpose of B.
-    pub transpose_b: bool,
-    /// The weight of the product.
-    pub alpha: f32,
-    /// Turn negative results into zero.
-    pub relu: bool,
-}
-
-impl Default for MatmulOptions {
-    fn default() -> Self {
-        Self { transpose_a: false, transpose_b: false, alpha: 1.0, relu: false }
-    }
-}
-
 /// `relu(alpha·A·B + beta·C + bias)`. The inputs are A, B, then C unless `beta` is zero, then the
 /// bias if there is one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Matmul {
     /// Sizes, transposition and type.
     pub shape: ProductShape,
@@ -133,43 +146,18 @@ pub struct Matmul {
     pub unfused: bool,
 }
 
+setters!(Matmul {
+    with_alpha => alpha: f32,
+    with_beta => beta: f32,
+    with_bias => bias: bool,
+    with_relu => relu: bool,
+    with_unfused => unfused: bool,
+});
+
 impl Matmul {
     /// A product with no epilogue.
     pub fn new(shape: ProductShape) -> Self {
         Self { shape, alpha: 1.0, beta: 0.0, bias: false, relu: false, unfused: false }
-    }
-
-    /// The product of two tensors. A two-dimensional B is shared by a batch of As.
-    pub fn of(a: &Spec, b: &Spec, options: MatmulOptions) -> Result<Self> {
-        let MatmulOptions { transpose_a, transpose_b, alpha, relu } = options;
-        let (batch, m, k) = matrices("A", a, transpose_a)?;
-        let (b_batch, b_rows, n) = matrices("B", b, transpose_b)?;
-        require!(
-            k == b_rows,
-            "cannot multiply {m}x{k} by {b_rows}x{n}: A's columns must equal B's rows; check the order and the transposes"
-        );
-        require!(
-            b_batch.is_empty() || b_batch == batch,
-            "A has the batch {batch:?} and B has {b_batch:?}; make them equal, or B a single matrix"
-        );
-        require!(
-            a.dtype == b.dtype,
-            "A is {} and B is {}; convert them to one dtype",
-            a.dtype,
-            b.dtype
-        );
-        let shared_b = b_batch != batch;
-        let shape = ProductShape {
-            batch: batch.to_vec(),
-            m,
-            n,
-            k,
-            transpose_a,
-            transpose_b,
-            shared_b,
-            dtype: a.dtype,
-        };
-        Ok(Self { alpha, relu, ..Self::new(shape) })
     }
 
     pub(super) fn recipe(&self) -> Result<Recipe> {
@@ -185,8 +173,8 @@ impl Matmul {
         let plain = Product::plain(shape.clone(), a, b, sums);
         let product =
             Step::Product(Product { alpha, addends, bias, relu: relu && !apart, ..plain });
-        let second =
-            apart.then(|| Step::Elementwise(Elementwise { terms: vec![sums], output, relu }));
+        let second = apart
+            .then(|| Step::Elementwise(Elementwise { terms: vec![(sums, 1.0)], output, relu }));
         recipe.chains = vec![[product].into_iter().chain(second).collect()];
         Ok(recipe)
     }

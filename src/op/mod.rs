@@ -1,6 +1,14 @@
 //! What to compute: shapes, validation and cost, with no word of any device.
 //!
-//! An [`Op`] expands into a [`Recipe`], a list of a few kinds of step that every back end runs.
+//! ```
+//! use tilemark::DType;
+//! use tilemark::op::{Matmul, Op, ProductShape};
+//!
+//! let shape = ProductShape::new(8, 16, 32, DType::F16).with_transpose_b(true);
+//! let layer = Op::from(Matmul::new(shape).with_bias(true));
+//! assert_eq!((layer.inputs()?.len(), layer.flops()?), (3, 8192.0));
+//! # Ok::<(), tilemark::Error>(())
+//! ```
 
 mod add;
 mod coefficients;
@@ -13,15 +21,17 @@ mod scan;
 
 pub use add::Add;
 pub use coefficients::Coefficients;
-pub use matmul::{Matmul, MatmulOptions, ProductShape};
+pub use matmul::{Matmul, ProductShape};
 pub use newton_schulz::{Method, NewtonSchulz, NewtonSchulzOptions};
+#[doc(hidden)]
 pub use probe::{Probe, ProbeKind};
+#[doc(hidden)]
 pub use recipe::{Elementwise, Normalize, Product, Recipe, Slot, Step};
 pub use scan::{Scan, ScanOp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require};
-use crate::tensor::DType;
+use crate::tensor::{DType, Spec};
 
 /// An operation with its shapes and types.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,8 +47,20 @@ pub enum Op {
     /// An element-wise sum.
     Add(Add),
     /// A load that measures one of a device's ceilings.
+    #[doc(hidden)]
     Probe(Probe),
 }
+
+macro_rules! conversions {
+    ($($kind:ident),+) => {
+        $(impl From<$kind> for Op {
+            fn from(op: $kind) -> Self {
+                Self::$kind(op)
+            }
+        })+
+    };
+}
+conversions!(Matmul, Scan, NewtonSchulz, Add);
 
 impl Op {
     /// The name used on the command line and in result files.
@@ -63,7 +85,23 @@ impl Op {
         }
     }
 
-    /// Validates the operation and expands it into steps.
+    /// The tensors that it takes, in order. This fails if the operation is not valid.
+    pub fn inputs(&self) -> Result<Vec<Spec>> {
+        self.recipe().map(|recipe| recipe.specs(&recipe.inputs))
+    }
+
+    /// The tensors that it gives, in order.
+    pub fn outputs(&self) -> Result<Vec<Spec>> {
+        self.recipe().map(|recipe| recipe.specs(&recipe.outputs))
+    }
+
+    /// The floating-point operations that it executes; one per element for a scan.
+    pub fn flops(&self) -> Result<f64> {
+        self.recipe().map(|recipe| recipe.flops())
+    }
+
+    /// Validates the operation, and expands it into the steps that every back end runs.
+    #[doc(hidden)]
     pub fn recipe(&self) -> Result<Recipe> {
         require_float(self.dtype())?;
         let recipe = match self {

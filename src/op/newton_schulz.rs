@@ -7,6 +7,7 @@ use super::methods::Chain;
 use super::{Coefficients, Recipe, require_float};
 use crate::error::{Result, require};
 use crate::names::named;
+use crate::setters::setters;
 use crate::tensor::{DType, Spec};
 
 /// The most steps, summed over separate matrices, in one operation. It bounds the plan's memory.
@@ -39,6 +40,7 @@ named!(Method, "method", {
 
 /// The settings of the iteration. The defaults are those of `torch.optim.Muon`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NewtonSchulzOptions {
     /// How often the polynomial is applied.
     pub steps: usize,
@@ -50,6 +52,13 @@ pub struct NewtonSchulzOptions {
     pub epsilon: f32,
 }
 
+setters!(NewtonSchulzOptions {
+    with_steps => steps: usize,
+    with_method => method: Method,
+    with_coefficients => coefficients: Coefficients,
+    with_epsilon => epsilon: f32,
+});
+
 impl Default for NewtonSchulzOptions {
     fn default() -> Self {
         Self { steps: 5, method: Method::Auto, coefficients: Coefficients::Standard, epsilon: 1e-7 }
@@ -58,6 +67,7 @@ impl Default for NewtonSchulzOptions {
 
 /// The iteration on `count` separate inputs. Each gives two outputs: the result, then its norms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NewtonSchulz {
     /// The leading dimensions of each input: matrices that go through the steps together.
     pub batch: Vec<usize>,
@@ -76,6 +86,13 @@ pub struct NewtonSchulz {
     /// Steps, method, coefficients and epsilon.
     pub options: NewtonSchulzOptions,
 }
+
+setters!(NewtonSchulz {
+    with_batch => batch: Vec<usize>,
+    with_count => count: usize,
+    with_chains => chains: usize,
+    with_options => options: NewtonSchulzOptions,
+});
 
 impl NewtonSchulz {
     /// The iteration on one matrix, with the default options.

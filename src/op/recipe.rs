@@ -68,11 +68,11 @@ pub struct Normalize {
     pub epsilon: f32,
 }
 
-/// `output = relu(Σ terms)`, in f32 and rounded once.
+/// `output = relu(Σ weight·term)`, in f32 and rounded once.
 #[derive(Clone, Debug)]
 pub struct Elementwise {
-    /// One to three tensors with the output's shape and type.
-    pub terms: Vec<Slot>,
+    /// One to three tensors with the output's shape and type, and their weights.
+    pub terms: Vec<(Slot, f32)>,
     /// The result.
     pub output: Slot,
     /// Whether negative results become zero.
@@ -122,7 +122,7 @@ impl Step {
                 let addends = product.addends.iter().map(|&(slot, _)| slot);
                 [product.a, product.b].into_iter().chain(addends).chain(product.bias).collect()
             }
-            Self::Elementwise(step) => step.terms.clone(),
+            Self::Elementwise(step) => step.terms.iter().map(|&(slot, _)| slot).collect(),
             Self::Normalize(Normalize { input, .. })
             | Self::Scan { input, .. }
             | Self::Probe { input, .. } => vec![*input],
@@ -151,7 +151,9 @@ impl Step {
                 [a, b, out].into_iter().chain(addends).chain(bias).collect()
             }
             Self::Normalize(Normalize { input, output, norms, .. }) => vec![input, output, norms],
-            Self::Elementwise(step) => step.terms.iter_mut().chain([&mut step.output]).collect(),
+            Self::Elementwise(step) => {
+                step.terms.iter_mut().map(|(slot, _)| slot).chain([&mut step.output]).collect()
+            }
             Self::Scan { input, output, indices, .. } => {
                 [input, output].into_iter().chain(indices).collect()
             }
@@ -174,6 +176,10 @@ impl Recipe {
     pub(crate) fn output(&mut self, spec: Spec) -> Slot {
         self.outputs.push(self.tensors.len());
         self.temporary(spec)
+    }
+
+    pub(super) fn specs(&self, slots: &[Slot]) -> Vec<Spec> {
+        slots.iter().map(|&slot| self.tensors[slot].clone()).collect()
     }
 
     /// The same work `copies` times in a row, each time on tensors of its own.
@@ -203,7 +209,9 @@ impl Recipe {
             Step::Product(product) => product.flops(),
             Step::Normalize(_) => 0.0,
             Step::Elementwise(step) => {
-                (step.terms.len() - 1) as f64 * self.tensors[step.output].elements() as f64
+                let weighted = step.terms.iter().filter(|term| term.1 != 1.0).count();
+                (step.terms.len() - 1 + weighted) as f64
+                    * self.tensors[step.output].elements() as f64
             }
             Step::Scan { input, .. } => self.tensors[*input].elements() as f64,
             Step::Probe { probe, .. } => probe.flops(),

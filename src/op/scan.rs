@@ -40,6 +40,7 @@ impl ScanOp {
 
 /// A scan of one tensor. The outputs are the values and, for max and min, their indices.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Scan {
     /// What is accumulated.
     pub op: ScanOp,
@@ -52,9 +53,14 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// A scan along dimension number `dim`.
+    pub fn new(op: ScanOp, shape: &[usize], dim: usize, dtype: DType) -> Self {
+        Self { op, shape: shape.to_vec(), dim, dtype }
+    }
+
     /// A scan along each row of a matrix.
     pub fn rows(op: ScanOp, rows: usize, cols: usize, dtype: DType) -> Self {
-        Self { op, shape: vec![rows, cols], dim: 1, dtype }
+        Self::new(op, &[rows, cols], 1, dtype)
     }
 
     /// A scan of a tensor. A negative `dim` counts from the end.
@@ -78,9 +84,11 @@ impl Scan {
     /// The shape as `[outer, length, inner]`, with the scan along the middle.
     pub fn extents(&self) -> [usize; 3] {
         match self.shape.split_at_checked(self.dim) {
-            Some((outer, [length, inner @ ..])) => {
-                [outer.iter().product(), *length, inner.iter().product()]
-            }
+            Some((outer, [length, inner @ ..])) => [
+                Spec::new(outer, self.dtype).elements(),
+                *length,
+                Spec::new(inner, self.dtype).elements(),
+            ],
             _ => [1; 3],
         }
     }

@@ -1,80 +1,25 @@
-//! Result files on disk.
+//! Reads and writes a result file.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::Path;
 
 use super::{Record, SCHEMA};
 use crate::atomic_file::AtomicFile;
 use crate::{Error, Result};
-
-/// The JSON and CSV files of one run, under a name that no other run has.
-#[derive(Debug)]
-pub struct Destination {
-    json: PathBuf,
-}
-
-impl Destination {
-    /// Claims a name in `folder` and saves `record` there, so that a folder that cannot be written
-    /// shows before anything is measured.
-    pub fn claim(folder: &Path, record: &Record) -> Result<Self> {
-        let unwritable = |error: std::io::Error| {
-            Error::file(
-                folder,
-                format!("cannot save results there ({error}); choose another folder"),
-            )
-        };
-        std::fs::create_dir_all(folder).map_err(unwritable)?;
-        let time: String = record.started.chars().filter(char::is_ascii_alphanumeric).collect();
-        for attempt in 1.. {
-            let suffix = if attempt == 1 { String::new() } else { format!("-{attempt}") };
-            let destination =
-                Self { json: folder.join(format!("{time}-{}{suffix}.json", record.tool.suite)) };
-            if destination.csv().exists() {
-                continue;
-            }
-            match File::create_new(&destination.json) {
-                Ok(_) => return destination.save(record).map(|()| destination),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                Err(error) => return Err(unwritable(error)),
-            }
-        }
-        unreachable!("a folder holds finitely many names")
-    }
-
-    /// The files of a run that goes on, with `record` saved there.
-    pub fn reopen(json: &Path, record: &Record) -> Result<Self> {
-        if json.extension().is_none_or(|ending| ending != "json") {
-            return Err(Error::file(json, "needs a name that ends in .json; rename it"));
-        }
-        let destination = Self { json: json.to_owned() };
-        destination.save(record).map(|()| destination)
-    }
-
-    /// Replaces both files, each atomically.
-    pub fn save(&self, record: &Record) -> Result<()> {
-        AtomicFile::save(&self.json, record.to_json().as_bytes())?;
-        AtomicFile::save(&self.csv(), record.to_csv().as_bytes())
-    }
-
-    /// The JSON file.
-    pub fn json(&self) -> &Path {
-        &self.json
-    }
-
-    /// The CSV file.
-    pub fn csv(&self) -> PathBuf {
-        self.json.with_extension("csv")
-    }
-}
 
 impl Record {
     /// Reads a JSON result file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::from_json(&decoded(&read_whole(path)?)).map_err(|cause| Error::file(path, cause))
+    }
+
+    /// Saves it as JSON. A file that is there is replaced only by a complete one.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        AtomicFile::save(path.as_ref(), self.to_json().as_bytes())
     }
 
     pub(super) fn from_json(text: &str) -> Result<Self, String> {

@@ -3,23 +3,28 @@
 //! Fields may be added, each with a default so that older files still open, but never renamed.
 
 mod csv;
+#[cfg(feature = "cli")]
+mod destination;
 mod files;
 mod host;
 mod import;
 mod row;
 mod sheet;
 mod soak;
+#[cfg(feature = "cli")]
 mod trace;
 mod warning;
 
 #[cfg(feature = "report")]
 pub(crate) use csv::csv_text;
-pub use files::Destination;
+#[cfg(feature = "cli")]
+pub(crate) use destination::Destination;
 pub use host::Host;
 pub use row::{Params, Part, Row, Status};
 use serde::{Deserialize, Serialize};
 pub use soak::{Interval, Soak};
-pub use trace::Trace;
+#[cfg(feature = "cli")]
+pub(crate) use trace::Trace;
 pub use warning::Warning;
 
 use crate::engine::DeviceInfo;

@@ -193,7 +193,7 @@ impl Row {
     }
 
     /// Whether its rate is best told in bytes per second.
-    pub fn is_streaming(&self) -> bool {
+    pub(crate) fn is_streaming(&self) -> bool {
         ["scan", "add"].contains(&self.op.as_str()) || self.flops == 0
     }
 

@@ -10,6 +10,7 @@ use super::tables::case_text;
 use crate::error::{Error, Result, require};
 use crate::names::named;
 use crate::record::Row;
+use crate::setters::setters;
 
 /// Noise between runs is about this many times what one run's samples show.
 const BETWEEN_RUNS: f64 = 2.0;
@@ -27,6 +28,13 @@ pub struct CompareOptions {
     /// How the files are read.
     pub reading: ReadOptions,
 }
+
+setters!(CompareOptions {
+    with_threshold => threshold: f64,
+    with_old_device => old_device: Option<String>,
+    with_new_device => new_device: Option<String>,
+    with_reading => reading: ReadOptions,
+});
 
 impl Default for CompareOptions {
     fn default() -> Self {
@@ -94,7 +102,12 @@ pub struct Comparison {
 
 impl Comparison {
     /// Compares two result files, or two folders of repeated runs.
-    pub fn read(old: &Path, new: &Path, options: &CompareOptions) -> Result<Self> {
+    pub fn read(
+        old: impl AsRef<Path>,
+        new: impl AsRef<Path>,
+        options: &CompareOptions,
+    ) -> Result<Self> {
+        let (old, new) = (old.as_ref(), new.as_ref());
         let grouped = |grouping| Self::grouped(old, new, options, grouping);
         // Repeated runs may each have had another machine, as CI runners do.
         grouped(Grouping::ByUnit).or_else(|error| {

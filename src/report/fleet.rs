@@ -140,8 +140,7 @@ impl Fleet {
 
     /// The model and the unit of a device, which are added if they are new.
     fn place(&mut self, record: &Record, device: &DeviceInfo, host: &str) -> (usize, usize) {
-        let unit =
-            format!("{host} {}", device.pci.as_ref().unwrap_or(&device.id)).trim().to_owned();
+        let unit = format!("{host} {}", device.place()).trim().to_owned();
         let library = record.tool.library.clone();
         let label = label(device, library.as_deref());
         let key = if self.grouping == Grouping::ByUnit {

@@ -41,6 +41,12 @@ pub struct Report {
     notes: Vec<String>,
 }
 
+impl std::fmt::Debug for Report {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Report({})", self.document.title)
+    }
+}
+
 impl Report {
     /// A report of these runs.
     pub fn of(records: impl IntoIterator<Item = Record>) -> Self {

@@ -1,6 +1,6 @@
 //! Finds result files, and reads them a few at a time.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -9,6 +9,7 @@ use super::fleet::{Fleet, Grouping};
 use super::text::counted;
 use crate::error::{Error, Result, require};
 use crate::record::Record;
+use crate::setters::setters;
 use crate::tensor::DType;
 
 /// Files that are in memory at once.
@@ -25,6 +26,8 @@ pub struct ReadOptions {
     /// Machines are numbered, not named.
     pub anonymous: bool,
 }
+
+setters!(ReadOptions { with_sweep_dtype => sweep_dtype: Option<DType>, with_anonymous => anonymous: bool });
 
 /// A file that is named must be readable. One in a folder may be something else, or half written.
 pub(super) fn fleet(
@@ -56,6 +59,8 @@ pub(super) fn fleet(
 
     let (mut fleet, mut left_out) = (Fleet::new(grouping), Vec::new());
     fleet.anonymous = options.anonymous;
+    let mut namesakes: HashMap<_, usize> = HashMap::new();
+    files.iter().for_each(|file| *namesakes.entry(file.0.file_stem()).or_default() += 1);
     let import = |(path, is_named): &(PathBuf, bool)| {
         let read = |path: &Path| Record::import(path, options.sweep_dtype);
         let mut record = read(path).or_else(|error| {
@@ -66,10 +71,8 @@ pub(super) fn fleet(
             }
         })?;
         // That script gives every run one name, so there the folder tells the devices apart.
-        let is_namesake =
-            |file: &(PathBuf, bool)| file.0 != *path && file.0.file_stem() == path.file_stem();
         if let ([device], Record::TORCHURE) = (&mut record.devices[..], &*record.tool.name)
-            && files.iter().any(is_namesake)
+            && namesakes[&path.file_stem()] > 1
         {
             device.name = path.with_extension("").display().to_string();
         }

@@ -20,6 +20,7 @@ const CHUNK: usize = 1 << 16;
 
 /// The shape and element type of a tensor.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Spec {
     /// The length of each dimension, outermost first.
     pub shape: Vec<usize>,
@@ -141,10 +142,15 @@ impl Array {
         Ok(self)
     }
 
+    /// A copy. Unlike `Clone`, this gives an error when memory is short.
+    pub fn try_clone(&self) -> Result<Self> {
+        Self::from_bytes(self.shape(), self.dtype(), self.bytes())
+    }
+
     /// A copy in another floating-point type, rounded to nearest even.
     pub fn to_dtype(&self, dtype: DType) -> Result<Self> {
         if dtype == self.dtype() {
-            return Self::from_bytes(self.shape(), dtype, self.bytes());
+            return self.try_clone();
         }
         require!(
             dtype != DType::I64 && self.dtype() != DType::I64,

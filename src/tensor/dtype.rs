@@ -26,7 +26,7 @@ named!(DType, "dtype", {
 });
 
 impl DType {
-    /// The types that operations work in.
+    /// f32, f16 and bf16, which every operation works in.
     pub const FLOATS: [Self; 3] = [Self::F32, Self::F16, Self::BF16];
 
     /// Bytes per element on the host.

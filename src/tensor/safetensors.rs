@@ -17,6 +17,7 @@ use crate::{Error, Result};
 const MAX_HEADER: u64 = 100_000_000;
 
 /// An open file whose header has been checked against its length.
+#[derive(Debug)]
 pub struct Reader {
     file: File,
     path: PathBuf,
@@ -85,12 +86,13 @@ impl Reader {
     }
 
     /// Fails, with some of the real names, unless the file has this tensor.
-    pub fn require(&self, name: &str) -> Result<()> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn require(&self, name: &str) -> Result<()> {
         self.info(name).map(drop)
     }
 
     /// A few of the names, for a message.
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let names = self.names();
         let shown: Vec<_> = names.iter().take(6).map(|name| format!("{name:?}")).collect();
         let more = if names.len() > shown.len() { ", ..." } else { "" };
@@ -112,6 +114,7 @@ impl Reader {
 }
 
 /// A file being written. It replaces any other only on [`Writer::finish`].
+#[derive(Debug)]
 pub struct Writer {
     file: AtomicFile,
     /// Where each tensor that is still to come belongs.
@@ -134,6 +137,7 @@ impl Writer {
                 .extend(base.header.tensors().into_iter().map(|(name, info)| (name, info.clone())));
         }
         for (name, spec) in tensors {
+            spec.validate()?;
             let data_offsets = (0, spec.bytes() as usize);
             infos.insert(
                 name.clone(),

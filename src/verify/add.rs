@@ -20,11 +20,18 @@ pub(super) fn check(add: &Add, inputs: &[Array], out: &Array) -> Verdict {
         let terms: Vec<_> = inputs.iter().map(read).collect();
         let (mut errors, mut magnitudes) = (0.0, 0.0);
         for (at, found) in read(out).into_iter().enumerate() {
-            let partial = f64::from(terms[0][at]) + f64::from(terms[1][at]);
-            let expected = partial + terms.get(2).map_or(0.0, |third| f64::from(third[at]));
+            let (mut expected, mut allowed) = (0.0, add.dtype.rounding_error(found.into()));
+            for (index, term) in terms.iter().enumerate() {
+                let weighted = f64::from(add.weight(index)) * f64::from(term[at]);
+                if add.weight(index) != 1.0 {
+                    allowed += DType::F32.rounding_error(weighted);
+                }
+                if index == 2 {
+                    allowed += partial_dtype.rounding_error(expected);
+                }
+                expected += weighted;
+            }
             let error = f64::from(found) - expected;
-            let allowed =
-                add.dtype.rounding_error(found.into()) + partial_dtype.rounding_error(partial);
             // A sum in f32 is rounded before it is narrowed.
             if !found.is_finite() || !within(error, 1.001 * allowed) {
                 return Err(format!("element {} is {found:e}, not {expected:e}", run * RUN + at));

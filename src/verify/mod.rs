@@ -8,10 +8,12 @@ mod matmul;
 mod matrix;
 mod newton_schulz;
 mod probe;
+#[doc(hidden)]
 pub mod reference;
 mod scan;
 
 pub use inputs::inputs;
+#[doc(hidden)]
 pub use matrix::Matrix;
 
 use crate::op::Op;
@@ -34,6 +36,12 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub struct Verifier {
     references: newton_schulz::References,
+}
+
+impl std::fmt::Debug for Verifier {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Verifier").finish_non_exhaustive()
+    }
 }
 
 impl Verifier {

@@ -172,6 +172,9 @@ fn bad_usage_gets_one_line_and_saves_nothing() {
     ] {
         folder.refuses(line, cause);
     }
+    let (sizes, ops) = (["7"; 100].join(","), ["sum"; 5000].join(","));
+    folder
+        .refuses(&format!("bench scan --rows {sizes} --cols {sizes} --op {ops}"), "limit of 30000");
     assert!(!folder.path("results").exists());
 }
 

@@ -63,6 +63,23 @@ fn a_trace_has_each_step_and_the_memory_in_use() {
 }
 
 #[test]
+fn a_resumed_run_adds_to_its_own_trace_and_replaces_another() {
+    let folder = Folder::new();
+    let mut record =
+        folder.record(&format!("bench scan --rows 2,3 --cols 9 {BRISK} --trace trace"));
+    record.results.pop();
+    let cases_after_resuming = |record: &tilemark::record::Record| {
+        record.write(folder.path("run.json")).unwrap();
+        folder.run("bench --resume run.json --trace trace");
+        let trace = std::fs::read_to_string(folder.path("trace")).unwrap();
+        ["rows=2", "rows=3"].map(|case| trace.matches(case).count())
+    };
+    assert_eq!(cases_after_resuming(&record), [1, 2]);
+    record.started = "2020-01-01T00:00:00Z".into();
+    assert_eq!(cases_after_resuming(&record), [0, 1]);
+}
+
+#[test]
 fn sweep_writes_torchures_columns_with_nan_and_a_reason_for_what_cannot_run() {
     let folder = Folder::new();
     let ran = folder.run(&format!(

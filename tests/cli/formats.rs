@@ -34,21 +34,64 @@ fn a_schema_1_result_opens_whole_and_reports() {
     }
 }
 
+const THIN: &str = "bench matmul --m 300 --n 4 --k 300 --sample-time 0.001 --no-ceilings --no-tune";
+
+/// A folder whose cache is the schema-1 file, with these fields as this build and machine have them.
+struct Cached(Folder);
+
+impl Cached {
+    fn with_own(fields: &[&str]) -> (Self, Value) {
+        let cached = Self(Folder::new());
+        assert_eq!(cached.kernel(), "skinny");
+        let mut saved: Value = serde_json::from_str(TUNING_1).unwrap();
+        fields.iter().for_each(|&field| saved[field] = cached.read()[field].clone());
+        cached.write(&saved);
+        (cached, saved)
+    }
+
+    fn kernel(&self) -> String {
+        self.0.record(THIN).results.remove(0).kernel.unwrap()
+    }
+
+    fn read(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(&self.0.files_in("cache")[0]).unwrap()).unwrap()
+    }
+
+    fn write(&self, contents: &Value) {
+        std::fs::write(&self.0.files_in("cache")[0], contents.to_string()).unwrap();
+    }
+}
+
 #[test]
 fn a_schema_1_tuning_cache_is_used_and_kept_whole() {
-    let (folder, line) = (
-        Folder::new(),
-        "bench matmul --m 300 --n 4 --k 300 --sample-time 0.001 --no-ceilings --no-tune",
-    );
-    assert_eq!(folder.record(line).results[0].kernel.as_deref(), Some("skinny"));
-    let file = &folder.files_in("cache")[0];
-    let read = || serde_json::from_slice::<Value>(&std::fs::read(file).unwrap()).unwrap();
-    // A cache holds for one device, driver and version of the shaders, so it is given this one's.
-    let mut saved: Value = serde_json::from_str(TUNING_1).unwrap();
-    ["device", "driver", "shaders"]
-        .into_iter()
-        .for_each(|field| saved[field] = read()[field].clone());
-    std::fs::write(file, saved.to_string()).unwrap();
-    assert_eq!(folder.record(line).results[0].kernel.as_deref(), Some("packed"));
-    assert!(holds(&read(), &saved));
+    let (cached, saved) = Cached::with_own(&["device", "driver", "shaders"]);
+    assert_eq!(cached.kernel(), "packed");
+    assert!(holds(&cached.read(), &saved));
+}
+
+#[test]
+fn tuning_for_other_shaders_is_kept_whole_and_serves_them_again() {
+    let (cached, saved) = Cached::with_own(&["device", "driver"]);
+    assert!(cached.0.run(THIN).notes.contains("stale"));
+    assert_eq!(cached.kernel(), "skinny");
+    let mut kept = cached.read();
+    assert!(holds(&kept["paces"], &saved["paces"]));
+    assert_eq!(kept["earlier"][0], saved["earlier"][0]);
+    for field in ["device", "driver", "shaders", "classes"] {
+        assert_eq!(kept["earlier"][1][field], saved[field]);
+    }
+
+    // As the release that made those rankings would find the file.
+    kept["earlier"][1]["shaders"] = std::mem::replace(&mut kept["shaders"], "later".into());
+    cached.write(&kept);
+    assert_eq!(cached.kernel(), "packed");
+}
+
+#[test]
+fn a_tuning_cache_of_a_newer_schema_is_left_alone() {
+    let (cached, _) = Cached::with_own(&[]);
+    let newer = serde_json::json!({"schema": 2, "classes": 7});
+    cached.write(&newer);
+    assert!(cached.0.run(&THIN.replace("--no-tune", "")).notes.contains("upgrade tilemark"));
+    assert_eq!(cached.read(), newer);
 }

@@ -83,7 +83,7 @@ fn result_files() {
                 assert!(charts.iter().all(|(_, svg)| !svg.contains("=\"NaN")
                     && !svg.contains(",NaN")
                     && !svg.contains("=\"inf")));
-                let _ = Comparison::read(&folder.path("valid"), file, &CompareOptions::default());
+                let _ = Comparison::read(folder.path("valid"), file, &CompareOptions::default());
             }
         });
     }

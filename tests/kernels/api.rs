@@ -16,9 +16,11 @@ tests! {
     Nothing: poison_replaces_a_finished_result,
     Nothing: a_measured_row_is_consistent,
     Nothing: probes_give_exact_results,
+    Nothing: a_prepared_operation_sees_an_overwritten_input,
     Nothing: threads_share_a_device,
     Nothing: tuning_is_saved_used_and_rebuilt_when_damaged_or_stale,
     Gpu: a_write_past_the_end_of_a_buffer_is_caught,
+    Gpu: the_winner_before_an_upgrade_is_tried_next_to_the_default,
     Gpu: the_library_never_takes_a_tuned_single_pass_scan_unasked,
     LavapipeMatrixUnits: a_default_that_fails_its_self_check_gives_way,
 }
@@ -28,9 +30,7 @@ fn product(m: usize, n: usize, k: usize, dtype: DType) -> Op {
 }
 
 fn brisk_bench() -> Bench {
-    let mut settings = Settings::default();
-    (settings.sample_time, settings.tune) = (0.01, false);
-    Bench::new(settings)
+    Bench::new(Settings::default().with_sample_time(0.01).with_tune(false))
 }
 
 fn arrays_survive_the_round_trip(target: &Target) {
@@ -56,6 +56,11 @@ fn misuse_is_a_typed_error(target: &Target) {
         (device.matmul(&a, &a).map(drop), "cannot multiply 2x3 by 2x3"),
         (device.matmul(&a, &zeros(device, &[3, 2], DType::F16)).map(drop), "one dtype"),
         (device.matmul(&a, &elsewhere).map(drop), "another device"),
+        (device.add(&[]).map(drop), "1 to 3 tensors"),
+        (device.add(&[(f32::NAN, &a)]).map(drop), "finite weights"),
+        (a.overwrite(&Array::zeros(&[3, 2], DType::F32).unwrap()), "must be f32 [2, 3]"),
+        (a.download_into(&mut Array::zeros(&[2, 3], DType::F16).unwrap()), "must be f32 [2, 3]"),
+        (indices.overwrite(&indices.download().unwrap()), "no operation takes indices"),
         (device.scan(&a, ScanOp::Sum, -3).map(drop), "use -2 to 1"),
         (device.scan(&indices, ScanOp::Sum, 0).map(drop), "only for indices"),
         (
@@ -70,6 +75,10 @@ fn misuse_is_a_typed_error(target: &Target) {
         );
     }
     let op = Op::Scan(Scan::rows(ScanOp::Sum, 2, 3, DType::F32));
+    let mut endless = Bench::new(Settings::default().with_sample_time(f64::NAN));
+    assert!(
+        endless.measure(device, &Case::new(op.clone())).reason.unwrap().contains("sample time")
+    );
     let unknown = device.run(&op, &[&a], &KernelChoice::Named("warp".into())).unwrap_err();
     assert!(
         matches!(&unknown, Error::Unsupported(message) if message.contains(&device.kernels(&op).unwrap()[0])),
@@ -158,6 +167,18 @@ fn probes_give_exact_results(target: &Target) {
     }
 }
 
+fn a_prepared_operation_sees_an_overwritten_input(target: &Target) {
+    let row = |values: [f32; 3]| Array::from_f32(&[1, 3], &values).unwrap();
+    let input = target.device().upload(&row([0.0; 3])).unwrap();
+    let op = Scan::rows(ScanOp::Sum, 1, 3, DType::F32).into();
+    let mut prepared = input.device().prepare(&op, &[&input], &KernelChoice::Auto).unwrap();
+    input.overwrite(&row([1.0, 2.0, 3.0])).unwrap();
+    prepared.run().unwrap();
+    let mut sums = row([0.0; 3]);
+    prepared.outputs()[0].download_into(&mut sums).unwrap();
+    assert_eq!(sums, row([1.0, 3.0, 6.0]));
+}
+
 fn threads_share_a_device(target: &Target) {
     std::thread::scope(|scope| {
         for seed in 0..3 {
@@ -173,8 +194,7 @@ struct Cached<'a>(&'a Target, tempfile::TempDir);
 
 impl Cached<'_> {
     fn open(&self) -> Device {
-        let mut options = OpenOptions::default();
-        options.tuning_folder = Some(self.1.path().into());
+        let options = OpenOptions::default().with_tuning_folder(Some(self.1.path().into()));
         Device::open_with(&self.0.info, options).unwrap()
     }
 
@@ -219,6 +239,21 @@ fn tuning_is_saved_used_and_rebuilt_when_damaged_or_stale(target: &Target) {
         assert_eq!(tune(&device, &op, Effort::Brief).unwrap().len(), 1);
         assert!(cached.open().take_notes().is_empty());
     }
+}
+
+fn the_winner_before_an_upgrade_is_tried_next_to_the_default(target: &Target) {
+    let (cached, op) = (
+        Cached(target, tempfile::tempdir().unwrap()),
+        Op::Scan(Scan::rows(ScanOp::Sum, 2, 20_000, DType::F32)),
+    );
+    let tuned = tune(&cached.open(), &op, Effort::Brief).unwrap().remove(0);
+    let last = &tuned.trials.last().unwrap().kernel;
+    cached.edit(|cache| {
+        cache["classes"][&tuned.class]["kernels"] = [&**last].into();
+        cache["driver"] = "older".into();
+    });
+    let again = tune(&cached.open(), &op, Effort::Brief).unwrap().remove(0);
+    assert!(tuned.trials.len() > 2 && again.trials[1].kernel == *last, "{again:?}");
 }
 
 fn the_library_never_takes_a_tuned_single_pass_scan_unasked(target: &Target) {

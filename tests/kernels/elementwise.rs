@@ -11,6 +11,7 @@ use crate::support::{Target, awkward, property, run, tests};
 
 tests! {
     Nothing: a_sum_is_the_rounded_f32_sum,
+    Nothing: a_weighted_sum_is_exact_on_small_numbers_and_verifies,
     Nothing: relu_in_a_kernel_of_its_own_gives_the_fused_result,
     Nothing: a_product_shared_with_the_cpu_verifies_as_a_whole,
 }
@@ -20,7 +21,7 @@ fn a_sum_is_the_rounded_f32_sum(target: &Target) {
         [(DType::F32, 3, false), (DType::F16, 3, true), (DType::BF16, 2, false)]
     {
         property(8, (awkward(199), awkward(2003)), |(rows, cols)| {
-            let op = Op::Add(Add { unfused, ..Add::new(&[rows, cols], terms, dtype) });
+            let op = Op::Add(Add::new(&[rows, cols], terms, dtype).with_unfused(unfused));
             let arrays = inputs(&op, 2).unwrap();
             let sum = |sums: Vec<f32>, term: Vec<f32>| {
                 sums.iter()
@@ -34,27 +35,39 @@ fn a_sum_is_the_rounded_f32_sum(target: &Target) {
             }
         });
     }
-    let one = target.device().upload(&Array::from_f32(&[], &[1.5]).unwrap()).unwrap();
-    assert_eq!(target.device().add(&[&one; 3]).unwrap().download().unwrap().to_f32(), [4.5]);
+}
+
+fn a_weighted_sum_is_exact_on_small_numbers_and_verifies(target: &Target) {
+    let device = target.device();
+    let [a, b, c] = [1.5, -4.0, 16.0]
+        .map(|value| device.upload(&Array::from_f32(&[], &[value]).unwrap()).unwrap());
+    let terms = [(2.0, &a), (-0.25, &b), (3.0, &c)];
+    let sums =
+        [1, 2, 3].map(|count| device.add(&terms[..count]).unwrap().download().unwrap().to_f32()[0]);
+    assert_eq!(sums, [3.0, 4.0, 52.0]);
+    for (dtype, unfused) in [(DType::F32, false), (DType::F16, true)] {
+        let sum = Add::new(&[67, 301], 3, dtype).with_weights(vec![0.9, -0.013, 7.1]);
+        Case::new(sum.with_unfused(unfused).into()).verify(device, 1).unwrap();
+    }
 }
 
 fn relu_in_a_kernel_of_its_own_gives_the_fused_result(target: &Target) {
-    let layer = Matmul { relu: true, ..Matmul::new(ProductShape::new(37, 301, 5, DType::F32)) };
+    let layer = Matmul::new(ProductShape::new(37, 301, 5, DType::F32)).with_relu(true);
     let arrays = inputs(&Op::Matmul(layer.clone()), 3).unwrap();
     let [fused, apart] = [false, true].map(|unfused| {
-        run(target.device(), &Op::Matmul(Matmul { unfused, ..layer.clone() }), "default", &arrays)
+        run(target.device(), &Op::Matmul(layer.clone().with_unfused(unfused)), "default", &arrays)
     });
     assert!(fused[0].to_f32() == apart[0].to_f32() && fused[0].count(|value| value == 0.0) > 4000);
 }
 
 fn a_product_shared_with_the_cpu_verifies_as_a_whole(target: &Target) {
     let cpu = Device::open("cpu").unwrap();
-    let mut settings = Settings::default();
-    (settings.sample_time, settings.tune) = (0.001, false);
+    let settings = Settings::default().with_sample_time(0.001).with_tune(false);
     property(5, (1..9usize, any::<[bool; 2]>()), |(m, [transpose_a, is_batch])| {
         let batch = if is_batch { vec![3] } else { vec![] };
-        let shape = ProductShape { batch, transpose_a, ..ProductShape::new(m, 20, 9, DType::F32) };
-        let case = Case::new(Op::Matmul(Matmul { beta: 2.0, bias: true, ..Matmul::new(shape) }));
+        let shape =
+            ProductShape::new(m, 20, 9, DType::F32).with_batch(batch).with_transpose_a(transpose_a);
+        let case = Case::new(Op::Matmul(Matmul::new(shape).with_beta(2.0).with_bias(true)));
         let devices = [cpu.clone(), target.device().clone(), cpu.clone()];
         let row = Bench::new(settings.clone()).measure_split(&devices, &case).unwrap();
         assert_eq!(

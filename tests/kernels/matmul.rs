@@ -57,13 +57,18 @@ fn products(
     let batch = proptest::sample::select(vec![vec![], vec![], vec![], vec![3], vec![2, 2]]);
     let epilogue = (proptest::sample::select(vec![(1.0, 0.0), (-0.5, 1.5)]), any::<[bool; 3]>());
     (batch, [awkward(most), awkward(most), awkward(4 * most)], epilogue).prop_map(
-        move |(batch, [m, n, k], ((alpha, beta), [shared_b, bias, relu]))| Matmul {
-            shape: ProductShape { batch, m, n, k, transpose_a, transpose_b, shared_b, dtype },
-            alpha,
-            beta,
-            bias,
-            relu,
-            unfused: false,
+        move |(batch, [m, n, k], ((alpha, beta), [shared_b, bias, relu]))| {
+            Matmul::new(
+                ProductShape::new(m, n, k, dtype)
+                    .with_batch(batch)
+                    .with_transpose_a(transpose_a)
+                    .with_transpose_b(transpose_b)
+                    .with_shared_b(shared_b),
+            )
+            .with_alpha(alpha)
+            .with_beta(beta)
+            .with_bias(bias)
+            .with_relu(relu)
         },
     )
 }
@@ -77,8 +82,10 @@ fn assert_kernel(devices: &[&Device], kernel: &str, dtype: DType, transposes: (b
         [133, 131, if kernel.ends_with("-split") { 523 } else { 75 }]
     };
     for device in devices {
-        let shape = ProductShape { transpose_a, transpose_b, ..ProductShape::new(m, n, k, dtype) };
-        assert_matches(device, &Matmul { beta: 2.0, bias: true, ..Matmul::new(shape) }, kernel);
+        let shape = ProductShape::new(m, n, k, dtype)
+            .with_transpose_a(transpose_a)
+            .with_transpose_b(transpose_b);
+        assert_matches(device, &Matmul::new(shape).with_beta(2.0).with_bias(true), kernel);
         property(4, products(dtype, transposes, 65), |matmul| {
             assert_matches(device, &matmul, kernel)
         });
@@ -116,7 +123,7 @@ fn the_default_matches_f64_on_awkward_shapes(target: &Target) {
         for device in target.whole_and_cramped() {
             assert_matches(
                 device,
-                &Matmul { bias: true, ..Matmul::new(ProductShape::new(m, n, k, DType::F32)) },
+                &Matmul::new(ProductShape::new(m, n, k, DType::F32)).with_bias(true),
                 "default",
             );
         }
@@ -350,8 +357,7 @@ fn nan_and_infinity_reach_only_their_own_sums(target: &Target) {
         .unwrap();
         let arrays = [a, Array::from_f32(&[2, 1], &[1.0, 1.0]).unwrap()]
             .map(|array| array.to_dtype(dtype).unwrap());
-        let op =
-            Op::Matmul(Matmul { relu: true, ..Matmul::new(ProductShape::new(4, 1, 2, dtype)) });
+        let op = Op::Matmul(Matmul::new(ProductShape::new(4, 1, 2, dtype)).with_relu(true));
         let matrix = target
             .device()
             .kernels(&op)

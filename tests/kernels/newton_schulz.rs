@@ -22,7 +22,7 @@ const ROWS: usize = 48;
 const COLS: usize = 160;
 
 fn iteration(input: &Array, dtype: DType, method: Method) -> NewtonSchulz {
-    NewtonSchulz::of(input.spec(), dtype, NewtonSchulzOptions { method, ..Default::default() })
+    NewtonSchulz::of(input.spec(), dtype, NewtonSchulzOptions::default().with_method(method))
         .unwrap()
 }
 
@@ -41,11 +41,8 @@ fn normal(rows: usize, cols: usize, seed: u64) -> Matrix {
 
 /// Orthonormal rows: enough Polar Express steps converge to them.
 fn orthonormal(rows: usize, cols: usize, seed: u64) -> Matrix {
-    let options = NewtonSchulzOptions {
-        steps: 30,
-        coefficients: Coefficients::PolarExpress,
-        ..Default::default()
-    };
+    let options =
+        NewtonSchulzOptions::default().with_steps(30).with_coefficients(Coefficients::PolarExpress);
     reference::newton_schulz(&normal(rows, cols, seed), &options)
 }
 
@@ -134,13 +131,15 @@ fn awkward_shapes_batches_and_schedules_match_f64(target: &Target) {
             if target.info.id == "cpu" { 150 } else { 16 },
             strategy,
             |(batch, rows, cols, (steps, method, coefficients))| {
-                let options =
-                    NewtonSchulzOptions { steps, method, coefficients, ..Default::default() };
-                let op = Op::NewtonSchulz(NewtonSchulz {
-                    batch: batch.clone(),
-                    options: options.clone(),
-                    ..NewtonSchulz::new(rows, cols, DType::F32)
-                });
+                let options = NewtonSchulzOptions::default()
+                    .with_steps(steps)
+                    .with_method(method)
+                    .with_coefficients(coefficients);
+                let op = Op::NewtonSchulz(
+                    NewtonSchulz::new(rows, cols, DType::F32)
+                        .with_batch(batch.clone())
+                        .with_options(options.clone()),
+                );
                 let arrays =
                     [Array::normal(&[&batch[..], &[rows, cols]].concat(), DType::F32, 1).unwrap()];
                 let outputs = run(device, &op, "default", &arrays);
@@ -168,8 +167,7 @@ fn awkward_shapes_batches_and_schedules_match_f64(target: &Target) {
 
 fn the_norm_holds_from_tiny_to_huge_entries(target: &Target) {
     let base = normal(ROWS, COLS, 1);
-    let options =
-        NewtonSchulzOptions { epsilon: 1e-35, method: Method::Symmetric, ..Default::default() };
+    let options = NewtonSchulzOptions::default().with_epsilon(1e-35).with_method(Method::Symmetric);
     let exact = reference::newton_schulz(&base, &options);
     for scale in [1e-30, 1e-20, 9e-13, 1e-3, 1e3, 1.1e12, 1e20, 1e30] {
         let input = array(&base.clone().map(|value| value * scale));
@@ -206,7 +204,7 @@ fn zero_tiny_and_nan_matrices_show_in_their_norms(target: &Target) {
 
 fn sequences_chains_and_batches_agree_and_leave_the_input_alone(target: &Target) {
     let (device, single) = (target.device(), NewtonSchulz::new(ROWS, COLS, DType::F32));
-    let separate = |chains| Op::NewtonSchulz(NewtonSchulz { count: 5, chains, ..single.clone() });
+    let separate = |chains| Op::NewtonSchulz(single.clone().with_count(5).with_chains(chains));
     let arrays = inputs(&separate(1), 3).unwrap();
     let in_sequence = run(device, &separate(1), "default", &arrays);
     for chains in [2, 3, 9] {

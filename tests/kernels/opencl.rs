@@ -35,9 +35,10 @@ fn mfma_products_match_f64_with_the_builtin_emulated(target: &Target) {
         ("matrix16-64x64x32-32x32-w64", DType::BF16, false, false),
         ("matrix16-64x32x16-32x16-w64-builtins", DType::F16, true, false),
     ] {
-        let shape =
-            ProductShape { transpose_a, transpose_b, ..ProductShape::new(133, 131, 75, dtype) };
-        assert_matches(&device, &Matmul { beta: 2.0, bias: true, ..Matmul::new(shape) }, kernel);
+        let shape = ProductShape::new(133, 131, 75, dtype)
+            .with_transpose_a(transpose_a)
+            .with_transpose_b(transpose_b);
+        assert_matches(&device, &Matmul::new(shape).with_beta(2.0).with_bias(true), kernel);
     }
     assert_triangles(&device, "matrix16-64x32x16-32x16-w64", DType::F16);
     let kind = ProbeKind::Matrix { rounds: 8, side: 16, dtype: DType::F16 };
@@ -68,7 +69,7 @@ fn a_compiler_without_mfma_falls_back_to_the_vector_kernel(target: &Target) {
 }
 
 fn chains_get_queues_of_their_own(target: &Target) {
-    let iteration = NewtonSchulz { count: 3, chains: 3, ..NewtonSchulz::new(9, 20, DType::F32) };
+    let iteration = NewtonSchulz::new(9, 20, DType::F32).with_count(3).with_chains(3);
     let case = Case::new(Op::NewtonSchulz(iteration)).with_kernel("naive");
     let mut prepared = case.prepare(target.device(), &inputs(&case.op, 1).unwrap()).unwrap();
     let spans = prepared.trace().unwrap();
@@ -86,8 +87,8 @@ fn one_small_case_of_each_shader(target: &Target) {
             .unwrap_or_else(|error| panic!("{kernel}: {error}"));
     };
     let product = |[m, n, k]: [usize; 3], transpose_a, dtype| {
-        let shape = ProductShape { transpose_a, ..ProductShape::new(m, n, k, dtype) };
-        Op::Matmul(Matmul { beta: 1.0, bias: true, ..Matmul::new(shape) })
+        let shape = ProductShape::new(m, n, k, dtype).with_transpose_a(transpose_a);
+        Op::Matmul(Matmul::new(shape).with_beta(1.0).with_bias(true))
     };
     let device = target.device();
     verify(device, product([35, 33, 19], false, DType::F32), "tiled-32x32x16-4x4");
@@ -107,11 +108,7 @@ fn one_small_case_of_each_shader(target: &Target) {
         (ScanOp::Sum, [1, 8195], 1, "single-pass"),
         (ScanOp::LogSumExp, [70, 5], 0, "carry"),
     ] {
-        verify(
-            device,
-            Op::Scan(Scan { op, shape: shape.to_vec(), dim, dtype: DType::F32 }),
-            kernel,
-        );
+        verify(device, Op::Scan(Scan::new(op, &shape, dim, DType::F32)), kernel);
     }
     verify(device, Op::Add(tilemark::op::Add::new(&[3, 37], 3, DType::F16)), "default");
     verify(device, Op::Probe(Probe { kind: ProbeKind::Read, rows: 2 }), "default");

@@ -79,19 +79,15 @@ fn every_operation_matches_f64_along_any_dimension(target: &Target) {
             let turn = turn.replace(turn.get() + 1);
             outer.truncate(3 - inner.len());
             let shape = [&outer[..], &[length], &inner].concat();
-            let scan = Scan {
-                op: ScanOp::ALL[turn % 5],
-                shape,
-                dim: outer.len(),
-                dtype: DType::FLOATS[turn % 3],
-            };
+            let scan =
+                Scan::new(ScanOp::ALL[turn % 5], &shape, outer.len(), DType::FLOATS[turn % 3]);
             for device in target.whole_and_cramped() {
                 assert_matches(device, &scan, "default", spiked(&scan, &specials));
             }
         },
     );
     for shape in [&[][..], &[0], &[4, 0], &[0, 4]] {
-        let scan = Scan { op: ScanOp::Max, shape: shape.to_vec(), dim: 0, dtype: DType::F32 };
+        let scan = Scan::new(ScanOp::Max, shape, 0, DType::F32);
         assert_matches(target.device(), &scan, "default", spiked(&scan, &[]));
     }
 }
@@ -102,24 +98,14 @@ fn every_kernel_matches_f64(target: &Target) {
     for (shape, dim) in [(vec![3, 20_483], 1), (vec![2, 1301, 21], 1)] {
         let kernels = target
             .device()
-            .kernels(&Op::Scan(Scan {
-                op: ScanOp::Sum,
-                shape: shape.clone(),
-                dim,
-                dtype: DType::F32,
-            }))
+            .kernels(&Op::Scan(Scan::new(ScanOp::Sum, &shape, dim, DType::F32)))
             .unwrap();
         for (index, kernel) in target.share(&kernels) {
             // Kernels that share a shader share its dtypes, because compiling takes the time.
             let family = usize::from(kernel.starts_with("single"))
                 + usize::from(kernel.ends_with("subgroup"));
             for (turn, &op) in ScanOp::ALL.iter().enumerate() {
-                let scan = Scan {
-                    op,
-                    shape: shape.clone(),
-                    dim,
-                    dtype: DType::FLOATS[(family + turn) % 3],
-                };
+                let scan = Scan::new(op, &shape, dim, DType::FLOATS[(family + turn) % 3]);
                 let device = devices[usize::from(turn == index % 5) % devices.len()];
                 assert_matches(device, &scan, kernel, spiked(&scan, &[]));
                 property(2, specials(), |specials| {

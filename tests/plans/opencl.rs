@@ -102,10 +102,7 @@ fn main_shader(op: &Op) -> Shader {
 }
 
 fn linear_layer(dtype: DType) -> Op {
-    Op::Matmul(Matmul::new(ProductShape {
-        transpose_b: true,
-        ..ProductShape::new(2048, 8192, 8192, dtype)
-    }))
+    Op::Matmul(Matmul::new(ProductShape::new(2048, 8192, 8192, dtype).with_transpose_b(true)))
 }
 
 #[test]
@@ -124,7 +121,7 @@ fn every_default_compiles_for_gfx90a_with_no_scratch() {
             [(2, 1), (500, 1), (65_536, 1), (1024, 0)].into_iter().enumerate()
         {
             let dtype = DType::FLOATS[(turn + index) % 3];
-            ops.push(Op::Scan(Scan { op, shape: vec![512, cols], dim, dtype }));
+            ops.push(Op::Scan(Scan::new(op, &[512, cols], dim, dtype)));
         }
     }
     let matrix = ProbeKind::Matrix { rounds: 8, side: 16, dtype: DType::F16 };

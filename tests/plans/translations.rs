@@ -80,16 +80,12 @@ fn ops(turn: usize, limits: &Limits) -> Vec<Op> {
     let layer = Matmul::new(ProductShape::new(64, 64, 4096, dtype(0)));
     let mut ops = vec![
         Op::NewtonSchulz(NewtonSchulz::new(64, 128, DType::F16)),
-        Op::Matmul(Matmul { relu: true, unfused: true, ..layer }),
+        Op::Matmul(layer.with_relu(true).with_unfused(true)),
         product(64, 64, 4096, dtype(1)),
         Op::Add(Add::new(&[9000], 3, dtype(2))),
     ];
     for (index, &op) in ScanOp::ALL.iter().enumerate() {
-        ops.extend(
-            [0, 1].map(|dim| {
-                Op::Scan(Scan { op, shape: vec![9000, 9000], dim, dtype: dtype(index) })
-            }),
-        );
+        ops.extend([0, 1].map(|dim| Op::Scan(Scan::new(op, &[9000, 9000], dim, dtype(index)))));
     }
     let units = limits.matrix_units.iter();
     let matrix = units.map(|unit| ProbeKind::Matrix {

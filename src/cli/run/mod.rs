@@ -13,7 +13,7 @@ use super::{Ending, find, options, print};
 use crate::engine::{Device, DeviceInfo, KernelChoice, OpenOptions};
 use crate::error::{Result, require};
 use crate::measure::{Case, Measured, Settings, Task, Work};
-use crate::op::{Matmul, MatmulOptions, Op, ProductShape, Scan, ScanOp};
+use crate::op::{Matmul, Op, ProductShape, Scan, ScanOp};
 use crate::tensor::{Array, DType};
 
 #[derive(Args)]
@@ -123,7 +123,7 @@ fn open(info: &DeviceInfo) -> Result<Device> {
         let task = Task::new(Work::Check(case.with_kernel("default")));
         worker.insist::<Measured>(&Request::Perform(task), PATIENCE)?;
     }
-    Device::open_with(info, OpenOptions { without: worker.lost_features(), ..Default::default() })
+    Device::open_with(info, OpenOptions::default().with_unused(worker.lost_features()))
 }
 
 impl Runner {
@@ -158,12 +158,7 @@ impl Runner {
         });
         // As in NumPy, a vector is a row on the left and a column on the right.
         let vectors = [&a, &b].map(|array| array.shape().len() == 1);
-        let options = MatmulOptions {
-            transpose_a: transpose_a && !vectors[0],
-            transpose_b: transpose_b || vectors[1],
-            relu,
-            ..Default::default()
-        };
+        let transposes = [transpose_a && !vectors[0], transpose_b || vectors[1]];
         let matrix = |array: Array| {
             if let [length] = *array.shape() { array.reshape(&[1, length]) } else { Ok(array) }
         };
@@ -171,10 +166,9 @@ impl Runner {
             converted(matrix(a)?, dtype, &arguments.a)?,
             converted(matrix(b)?, dtype, &arguments.b)?,
         ];
-        let matmul = Matmul {
-            bias: arguments.bias.is_some(),
-            ..Matmul::of(inputs[0].spec(), inputs[1].spec(), options)?
-        };
+        let matmul = Matmul::new(ProductShape::of(inputs[0].spec(), inputs[1].spec(), transposes)?)
+            .with_bias(arguments.bias.is_some())
+            .with_relu(relu);
         if let Some(path) = &arguments.bias {
             let (bias, n) = (load(path)?, matmul.shape.n);
             let is_row = bias.spec().elements() == n

@@ -87,14 +87,7 @@ impl Worker {
         self.without.iter().map(|&(_, feature)| feature).collect()
     }
 
-    /// Says so if it is.
     pub fn is_given_up(&self) -> bool {
-        if self.losses >= MOST_LOSSES {
-            print::note(format!(
-                "{} is given up after {MOST_LOSSES} failures in a row",
-                self.devices[0].id
-            ));
-        }
         self.losses >= MOST_LOSSES
     }
 
@@ -158,6 +151,12 @@ impl Worker {
             }
             Err(fault) => {
                 self.losses += 1;
+                if self.losses == MOST_LOSSES && !matches!(fault, Fault::Interrupted) {
+                    print::note(format!(
+                        "{} is given up after {MOST_LOSSES} failures in a row",
+                        self.devices[0].id
+                    ));
+                }
                 let mut row = task.row(&DeviceInfo::joint(&self.devices));
                 (row.status, row.reason) = (Status::Failed, Some(fault.to_string()));
                 if let Fault::Lost { suspect: Some(suspect), .. } = &fault {

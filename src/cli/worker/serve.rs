@@ -80,10 +80,10 @@ impl State {
             Request::Open { devices, without, settings } => {
                 let open = |info: &DeviceInfo| {
                     let own = without.iter().filter(|(device, _)| *device == info.id);
-                    let without = own.map(|&(_, feature)| feature).collect();
+                    let unused = own.map(|&(_, feature)| feature).collect();
                     Device::open_with(
                         info,
-                        OpenOptions { without, before_compiling: announce, ..Default::default() },
+                        OpenOptions { unused, before_compiling: announce, ..Default::default() },
                     )
                 };
                 self.devices = devices.iter().map(open).collect::<Result<_>>()?;

@@ -22,8 +22,8 @@ pub(super) fn plan(builder: &mut Builder, step: &Elementwise) -> Result<()> {
             .bind("out", buffer(step.output))
             .set(&[("quads", quads)])
             .moving((step.terms.len() + 1) * layout.bytes(&piece) as usize);
-        for (name, &slot) in ["first", "second", "third"].into_iter().zip(&step.terms) {
-            call = call.bind(name, buffer(slot));
+        for (name, &(slot, weight)) in ["first", "second", "third"].into_iter().zip(&step.terms) {
+            call = call.bind(name, buffer(slot)).set_float(&format!("{name}_weight"), weight);
         }
         builder.dispatch(&shader, quads.div_ceil(THREADS * QUADS), call)?;
     }

@@ -33,13 +33,17 @@ pub struct Timing {
 
 impl Timing {
     /// A time from the wall clock alone.
-    pub fn wall(wall_seconds: f64) -> Self {
+    pub(crate) fn wall(wall_seconds: f64) -> Self {
         Self { wall_seconds, device_seconds: None }
     }
 
     /// Keeps the timestamps only if they are plausible. Drivers have returned zeros, reversed
     /// pairs, and ticks of a guessed length.
-    pub fn checked(wall_seconds: f64, [begin, end]: [u64; 2], tick_nanoseconds: f64) -> Self {
+    pub(crate) fn checked(
+        wall_seconds: f64,
+        [begin, end]: [u64; 2],
+        tick_nanoseconds: f64,
+    ) -> Self {
         let seconds = end.saturating_sub(begin) as f64 * tick_nanoseconds * 1e-9;
         let plausible = begin > 0
             && seconds > 0.0
