@@ -13,8 +13,12 @@ mod scan;
 use fearless_simd::Level;
 
 use crate::Result;
-use crate::op::{Product, ProductShape, Slot, Step};
+use crate::op::{Product, Slot, Step};
 use crate::tensor::Array;
+
+const STREAMING: &str = "simd-streaming";
+/// Streaming cannot pay for a smaller scan, which stays in the cache.
+const LEAST_STREAMED: usize = 1 << 20;
 
 /// The kernels that can run `step`, the default first.
 pub fn kernels(step: &Step) -> Vec<&'static str> {
@@ -22,6 +26,7 @@ pub fn kernels(step: &Step) -> Vec<&'static str> {
         Step::Product(Product { shape, .. }) => {
             matmul::Kernel::ranked(shape).map(matmul::Kernel::name).to_vec()
         }
+        Step::Scan { scan, .. } if scan::streaming::suits(scan) => vec!["simd", STREAMING],
         _ => vec!["simd"],
     }
 }
@@ -29,8 +34,12 @@ pub fn kernels(step: &Step) -> Vec<&'static str> {
 /// The kernels that are worth timing on `step`.
 pub fn candidates(step: &Step) -> Vec<&'static str> {
     let mut kernels = kernels(step);
-    let thin = |&ProductShape { m, n, .. }| m.min(n) <= 64;
-    if matches!(step, Step::Product(product) if !thin(&product.shape)) {
+    let is_in_doubt = match step {
+        Step::Product(Product { shape, .. }) => shape.m.min(shape.n) <= 64,
+        Step::Scan { scan, .. } => scan.shape.iter().product::<usize>() >= LEAST_STREAMED,
+        _ => false,
+    };
+    if !is_in_doubt {
         kernels.truncate(1);
     }
     kernels
@@ -59,6 +68,7 @@ pub fn run<'a>(
         (Step::Scan { scan, input, .. }, [out, indices @ ..]) => {
             scan::run(
                 level,
+                kernel == STREAMING,
                 scan,
                 read(*input),
                 out,

@@ -54,6 +54,13 @@ pub(crate) fn cases(device: &Device) -> Result<Vec<Case>> {
         }
     }
 
+    // Some kernels exist only for lines of whole vectors.
+    let [ragged, whole] =
+        [20_483, 20_480].map(|cols| Op::Scan(Scan::rows(ScanOp::Max, 3, cols, DType::F32)));
+    let covered = device.kernels(&ragged)?;
+    let special = device.kernels(&whole)?.into_iter().filter(|name| !covered.contains(name));
+    cases.extend(special.map(|name| Case::new(whole.clone()).with_kernel(&name)));
+
     for (turn, &method) in Method::ALL.iter().enumerate().skip(1) {
         let mut iteration = NewtonSchulz::new(40, 100, DType::FLOATS[turn % 3]);
         iteration.options.method = method;

@@ -55,7 +55,8 @@ fn main() {
             Trial::test(format!("gpu {name}"), || Err("no GPU adapter was found".into()))
                 .with_ignored_flag(!required)
         };
-        trials.extend(tests.iter().map(|(name, _)| absent(name)));
+        let for_gpus = tests.iter().filter(|(_, test)| test.needs != support::Needs::Cpu);
+        trials.extend(for_gpus.map(|(name, _)| absent(name)));
     }
     if let Some((own, all)) = support::part() {
         eprintln!("Only part {own} of {all} of the GPU kernels and the random cases is tested.");

@@ -11,6 +11,7 @@ use crate::support::{Target, awkward, property, run, tests};
 tests! {
     Nothing: every_operation_matches_f64_along_any_dimension,
     Nothing: every_kernel_matches_f64,
+    Cpu: lines_of_whole_vectors_match_f64_in_every_kernel,
     Nothing: special_values_mean_what_they_do_in_pytorch,
     Nothing: a_product_overflows_only_where_its_result_does,
     Nothing: half_types_accumulate_in_f32,
@@ -111,6 +112,32 @@ fn every_kernel_matches_f64(target: &Target) {
                 property(2, specials(), |specials| {
                     assert_matches(device, &scan, kernel, spiked(&scan, &specials))
                 });
+            }
+        }
+    }
+}
+
+/// Only these can be stored past the cache. One row is shared among threads.
+fn lines_of_whole_vectors_match_f64_in_every_kernel(target: &Target) {
+    for (shape, dim) in [
+        ([4100, 8], 1),
+        ([70, 1000], 1),
+        ([9, 4104], 1),
+        ([1, 140_000], 1),
+        ([301, 16], 0),
+        ([131, 1048], 0),
+    ] {
+        for &op in ScanOp::ALL {
+            let scan = Scan::new(op, &shape, dim, DType::F32);
+            let kernels = target.device().kernels(&scan.clone().into()).unwrap();
+            assert_eq!(kernels.len(), 1 + usize::from(target.info.driver.starts_with("AVX")));
+            for kernel in kernels {
+                assert_matches(
+                    target.device(),
+                    &scan,
+                    &kernel,
+                    spiked(&scan, &[(2000, NAN), (700, -INF)]),
+                );
             }
         }
     }

@@ -12,6 +12,7 @@ use tilemark::{Array, Device, DeviceInfo, DeviceKind, OpenOptions};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Needs {
     Nothing,
+    Cpu,
     Gpu,
     MatrixUnits,
     /// Lavapipe runs forms of matrix unit that it does not list.
@@ -54,6 +55,7 @@ impl Target {
     pub fn is_meant_for(&self, needs: Needs) -> bool {
         match needs {
             Needs::Nothing => true,
+            Needs::Cpu => self.info.kind == DeviceKind::Cpu,
             Needs::OpenCl | Needs::SoftwareOpenCl => self.info.backend() == "opencl",
             _ => self.info.kind != DeviceKind::Cpu,
         }
@@ -66,7 +68,7 @@ impl Target {
             .iter()
             .any(|feature| feature.starts_with("matrix") && feature.ends_with("f16"));
         match needs {
-            Needs::Nothing | Needs::Gpu | Needs::OpenCl => true,
+            Needs::Nothing | Needs::Cpu | Needs::Gpu | Needs::OpenCl => true,
             Needs::SoftwareOpenCl => self.info.kind == DeviceKind::Software,
             Needs::MatrixUnits => units,
             Needs::LavapipeMatrixUnits => units && self.info.name.starts_with("llvmpipe"),

@@ -42,6 +42,21 @@ impl<'a> Operand<'a> {
         self.data.from(if self.k_major { line * self.pitch + k } else { k * self.pitch + line })
     }
 
+    /// The terms `k` of each line, if they can be read where they are. The last stands for missing ones.
+    #[inline(always)]
+    pub fn lines_in_place<const N: usize>(
+        self,
+        lines: Range<usize>,
+        k: Range<usize>,
+    ) -> Option<[&'a [f32]; N]> {
+        // Lines that are a multiple of 4 KiB apart would crowd the same sets of the L1 cache.
+        let data =
+            self.data.as_f32().filter(|_| self.k_major && !self.pitch.is_multiple_of(1024))?;
+        Some(std::array::from_fn(|line| {
+            &data[(lines.start + line).min(lines.end - 1) * self.pitch..][k.clone()]
+        }))
+    }
+
     /// Packs so that `packed[line * pitch + k]` is a term, counting from the ranges' starts.
     #[inline(always)]
     pub fn pack_lines<S: Simd>(

@@ -1,8 +1,8 @@
 //! The loop nest and micro-kernel for products that arithmetic bounds.
 //!
-//! A block of B is packed into panels that stay in the L2 cache. Strips of six rows of A, in L1,
-//! sweep across it, each with a tile of sums in registers. Between blocks the sums wait in f32
-//! scratch, so half types are rounded once.
+//! A block of B is packed into panels that stay in the L2 cache. Strips of six rows of A, packed or
+//! in place, sweep across it from L1, each with a tile of sums in registers. Between blocks the
+//! sums wait in f32 scratch, so half types are rounded once.
 
 use fearless_simd::prelude::*;
 
@@ -55,10 +55,17 @@ pub(super) fn multiply<S: Simd, const VECTORS: usize>(
                 a.pack_lines(simd, band..band_end, k.clone(), strips, A_PITCH);
             }
             for row in (band..band_end).step_by(STRIP) {
-                if a.k_major {
-                    a.pack_lines(simd, row..band_end.min(row + STRIP), k.clone(), strips, A_PITCH);
-                }
-                let strip = &strips[if a.k_major { 0 } else { (row - band) * A_PITCH }..];
+                let lines = row..band_end.min(row + STRIP);
+                let strip = match a.lines_in_place(lines.clone(), k.clone()) {
+                    Some(strip) => strip,
+                    None => {
+                        if a.k_major {
+                            a.pack_lines(simd, lines, k.clone(), strips, A_PITCH);
+                        }
+                        let first = if a.k_major { 0 } else { row - band };
+                        std::array::from_fn(|line| &strips[(first + line) * A_PITCH..])
+                    }
+                };
                 let cols = if symmetric {
                     (row + STRIP).saturating_sub(tile.cols.start).min(pitch)
                 } else {
@@ -91,7 +98,7 @@ pub(super) fn multiply<S: Simd, const VECTORS: usize>(
 #[inline(always)]
 fn micro_kernel<S: Simd, const VECTORS: usize>(
     simd: S,
-    strip: &[f32],
+    strip: [&[f32]; STRIP],
     panel: &[f32],
     sums: &mut [f32],
     pitch: usize,
@@ -101,7 +108,9 @@ fn micro_kernel<S: Simd, const VECTORS: usize>(
     let lanes = S::f32s::LEN;
     let width = VECTORS * lanes;
     let depth = (panel.len() / width).min(DEPTH);
-    let strip = &strip[..STRIP * A_PITCH];
+    for line in strip {
+        assert!(line.len() >= depth);
+    }
     let sums = &mut sums[..(STRIP - 1) * pitch + width];
     for row in 0..STRIP {
         prefetch(&sums[row * pitch]);
@@ -110,17 +119,14 @@ fn micro_kernel<S: Simd, const VECTORS: usize>(
     let mut tile = [[S::f32s::splat(simd, 0.0); VECTORS]; STRIP];
     for (group, terms) in (0..depth / UNROLL).zip(panel.chunks_exact(UNROLL * width)) {
         for step in 0..UNROLL {
-            add_outer_product(
-                simd,
-                &mut tile,
-                strip,
-                group * UNROLL + step,
-                &terms[step * width..],
-            );
+            let k = group * UNROLL + step;
+            // SAFETY: `k` is below `depth`.
+            unsafe { add_outer_product(simd, &mut tile, strip, k, &terms[step * width..]) };
         }
     }
     for k in depth - depth % UNROLL..depth {
-        add_outer_product(simd, &mut tile, strip, k, &panel[k * width..]);
+        // SAFETY: as above.
+        unsafe { add_outer_product(simd, &mut tile, strip, k, &panel[k * width..]) };
     }
 
     for (row, vectors) in tile.into_iter().enumerate() {
@@ -132,17 +138,20 @@ fn micro_kernel<S: Simd, const VECTORS: usize>(
     }
 }
 
+/// # Safety
+/// Each line of `strip` must have a term `k`. Checks in this loop would halve its speed.
 #[inline(always)]
-fn add_outer_product<S: Simd, const VECTORS: usize>(
+unsafe fn add_outer_product<S: Simd, const VECTORS: usize>(
     simd: S,
     tile: &mut [[S::f32s; VECTORS]; STRIP],
-    strip: &[f32],
+    strip: [&[f32]; STRIP],
     k: usize,
     terms: &[f32],
 ) {
     let lanes = S::f32s::LEN;
     for (row, sums) in tile.iter_mut().enumerate() {
-        let left = S::f32s::splat(simd, strip[row * A_PITCH + k]);
+        // SAFETY: the caller's promise.
+        let left = S::f32s::splat(simd, unsafe { *strip[row].get_unchecked(k) });
         for (index, sum) in sums.iter_mut().enumerate() {
             *sum = left.mul_add(S::f32s::from_slice(simd, &terms[index * lanes..][..lanes]), *sum);
         }

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use super::operator::{LANES, Operator, State};
 use super::sink::Sink;
 use super::vector::{advance, load, scan_block};
-use super::{BLOCK, Job, SHARE, Spare};
+use super::{BLOCK, Job, SHARE, Spare, streaming};
 
 /// Steps in a block when each lane has its own line.
 const STEPS: usize = 128;
 /// With fewer lines side by side than this, lanes would idle, so each line is gathered instead.
-const FEW_LINES: usize = 2 * LANES;
+pub(super) const FEW_LINES: usize = 2 * LANES;
 
 pub(super) fn scan<O: Operator>(job: &Job, outer: usize, length: usize, inner: usize) {
     let per_thread = inner.div_ceil(rayon::current_num_threads().div_ceil(outer));
@@ -32,6 +32,7 @@ pub(super) fn scan<O: Operator>(job: &Job, outer: usize, length: usize, inner: u
                 dispatch!(job.level, simd => scan_strip::<_, O>(simd, job, lines, length, inner, spare));
             }
         }
+        streaming::fence();
     });
 }
 
@@ -113,7 +114,11 @@ unsafe fn scan_gathered<S: Simd, O: Operator>(
                         for step in 0..count {
                             line[step] = input[step * lines + offset];
                         }
-                        let scanned = &mut Sink { values: &mut values, indices: &mut indices };
+                        let scanned = &mut Sink {
+                            values: &mut values,
+                            indices: &mut indices,
+                            streams: false,
+                        };
                         let total = scan_block::<S, O>(
                             simd,
                             &line[..count.next_multiple_of(LANES)],

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::operator::{Operator, Scalar};
 use super::vector::{advance, block_total, scan_block, scan_rows};
-use super::{BLOCK, Job, SHARE, Spare};
+use super::{BLOCK, Job, SHARE, Spare, streaming};
 
 /// What a thread takes of a shared row at a time: it is still in the cache for the second pass.
 const SEGMENT: usize = 128 * BLOCK;
@@ -31,6 +31,7 @@ pub(super) fn scan<O: Operator>(job: &Job, rows: usize, cols: usize) {
                 own.for_each(|row| scan_span::<O>(job, row * cols, 0..cols, O::IDENTITY));
             }
         }
+        streaming::fence();
     });
 }
 
@@ -51,11 +52,11 @@ fn scan_shared_row<O: Operator>(job: &Job, start: usize, cols: usize, threads: u
                 base = dispatch!(job.level, simd => advance::<_, O>(simd, base, total));
             }
         }
-        // SAFETY: segments do not overlap, and each row has one caller.
-        segments
-            .into_par_iter()
-            .zip(bases)
-            .for_each(|(span, base)| unsafe { scan_span::<O>(job, start, span, base) });
+        segments.into_par_iter().zip(bases).for_each(|(span, base)| {
+            // SAFETY: segments do not overlap, and each row has one caller.
+            unsafe { scan_span::<O>(job, start, span, base) };
+            streaming::fence();
+        });
     }
 }
 

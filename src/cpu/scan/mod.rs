@@ -8,6 +8,7 @@ mod along;
 mod math;
 mod operator;
 mod sink;
+pub(super) mod streaming;
 mod vector;
 
 use fearless_simd::Level;
@@ -30,6 +31,8 @@ const AHEAD: usize = 512;
 /// One scan, as its threads see it.
 struct Job<'a> {
     level: Level,
+    /// Only for a scan that [`streaming::suits`]. Each task then ends with a fence.
+    streams: bool,
     input: Floats<'a>,
     values: Disjoint<'a>,
     indices: Option<Disjoint<'a>>,
@@ -73,13 +76,23 @@ impl Job<'_> {
             0,
             &mut spare.1[..length],
             #[inline(always)]
-            |values| scan(input, &mut Sink { values, indices: indices.unwrap_or_default() }),
+            |values| {
+                scan(
+                    input,
+                    &mut Sink {
+                        values,
+                        indices: indices.unwrap_or_default(),
+                        streams: self.streams,
+                    },
+                )
+            },
         );
     }
 }
 
 pub(super) fn run(
     level: Level,
+    streams: bool,
     scan: &Scan,
     input: &Array,
     values: &mut Array,
@@ -90,6 +103,7 @@ pub(super) fn run(
     }
     let job = Job {
         level,
+        streams: streams && streaming::suits(scan),
         input: input.floats(),
         values: Disjoint::new(values),
         indices: indices.map(Disjoint::new),

@@ -35,7 +35,7 @@ impl<S: Simd> State<S> {
 pub(super) trait Operator {
     /// Leaves a state unchanged when it comes before it.
     const IDENTITY: Scalar;
-    /// Whether `extra` holds indices to be stored.
+    /// Whether it picks one of its operands, and `extra` holds that one's index.
     const INDEXED: bool = false;
     /// Whether `combine` is so short that doing it twice beats waiting for it.
     const CHEAP: bool = false;
@@ -51,6 +51,12 @@ pub(super) trait Operator {
     #[inline(always)]
     fn as_terms<S: Simd>(_simd: S, _carry: State<S>, _values: f32x8<S>) -> Option<f32x8<S>> {
         None
+    }
+
+    /// Whether `carry` is also the result at each of these elements.
+    #[inline(always)]
+    fn outlasts<S: Simd>(_carry: State<S>, _values: f32x8<S>) -> bool {
+        false
     }
 
     /// Keeps a state that goes on being combined within range.
@@ -185,6 +191,12 @@ impl<const MAX: bool> Operator for Extreme<MAX> {
     #[inline(always)]
     fn lift<S: Simd>(_: S, value: f32x8<S>, index: u32x8<S>) -> State<S> {
         State { value, extra: index.bitcast() }
+    }
+
+    /// New records are rare, except in sorted data.
+    #[inline(always)]
+    fn outlasts<S: Simd>(carry: State<S>, values: f32x8<S>) -> bool {
+        if MAX { values.simd_lt(carry.value) } else { values.simd_gt(carry.value) }.all_true()
     }
 
     #[inline(always)]

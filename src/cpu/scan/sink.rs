@@ -1,18 +1,18 @@
 //! Where a scan's vectors of results go.
-//!
-//! The stores are ordinary ones, prefetched: on Zen 3, those that bypass the cache are slower.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x8;
 
-use super::AHEAD;
 use super::operator::{LANES, Operator, State};
+use super::{AHEAD, streaming};
 use crate::cpu::prefetch;
 
 /// `indices` is as long as `values` for max and min, and otherwise unused.
 pub(super) struct Sink<'a> {
     pub values: &'a mut [f32],
     pub indices: &'a mut [i64],
+    /// The job's: each result is then stored once, and read only after the task's fence.
+    pub streams: bool,
 }
 
 impl Sink<'_> {
@@ -35,13 +35,22 @@ impl Sink<'_> {
             let low_and_high = bytemuck::cast([low.to_array(), high.to_array()]);
             return store_last(&mut self.values[at..], indices, values.to_array(), low_and_high);
         };
-        values.store_array(whole);
-        prefetch(whole.as_ptr().wrapping_add(AHEAD));
+        let streams = self.streams;
+        // SAFETY: see `streams`.
+        unsafe { streaming::store_if(streams, simd, whole, values.to_array()) };
         if O::INDEXED {
-            prefetch(indices.as_ptr().wrapping_add(AHEAD / 2));
-            let indices: &mut [u64] = bytemuck::cast_slice_mut(&mut indices[..LANES]);
-            low.store_slice(&mut indices[..4]);
-            high.store_slice(&mut indices[4..]);
+            let halves: &mut [[u64; 4]] = bytemuck::cast_slice_mut(&mut indices[..LANES]);
+            // SAFETY: as above.
+            unsafe {
+                streaming::store_if(streams, simd, &mut halves[0], low.to_array());
+                streaming::store_if(streams, simd, &mut halves[1], high.to_array());
+            }
+        }
+        if !streams {
+            prefetch(whole.as_ptr().wrapping_add(AHEAD));
+            if O::INDEXED {
+                prefetch(indices.as_ptr().wrapping_add(AHEAD / 2));
+            }
         }
     }
 }

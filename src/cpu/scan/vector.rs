@@ -8,6 +8,9 @@ use super::operator::{LANES, Operator, Scalar, State, Sum};
 use super::sink::Sink;
 use crate::cpu::prefetch;
 
+/// Earlier in a line of random values, a branch on a new record is mispredicted too often.
+const RECORDS_RARE_FROM: usize = 64;
+
 /// The first eight values, or all of them and then ones, which no operator is slow on.
 #[inline(always)]
 pub(super) fn load<S: Simd>(simd: S, values: &[f32]) -> f32x8<S> {
@@ -86,6 +89,9 @@ fn carried<S: Simd, O: Operator>(
         carry.extra += last(simd, sums).value;
         return scanned;
     }
+    if index >= RECORDS_RARE_FROM && O::outlasts(*carry, values) {
+        return *carry;
+    }
     let own = network::<S, O>(simd, values, index);
     let scanned = O::combine(simd, *carry, own);
     *carry = if O::CHEAP {
@@ -121,8 +127,8 @@ pub(super) fn scan_rows<S: Simd, O: Operator>(
     }
 }
 
-/// Scans a block that starts at `index` in its line and follows `base`. Returns the block's own
-/// total, which is meaningful only if its length is a multiple of eight.
+/// Scans a block that starts at `index` in its line and follows `base`. Returns a total for
+/// [`advance`], which is meaningful only if its length is a multiple of eight.
 #[inline(always)]
 pub(super) fn scan_block<S: Simd, O: Operator>(
     simd: S,
@@ -131,24 +137,36 @@ pub(super) fn scan_block<S: Simd, O: Operator>(
     base: Scalar,
     sink: &mut Sink,
 ) -> Scalar {
-    let (base, mut carry) = (State::splat(simd, base), State::splat(simd, O::IDENTITY));
+    // Picking rounds nothing, so there the carry can start from the base.
+    let mut carry = State::splat(simd, if O::INDEXED { base } else { O::IDENTITY });
+    let base = State::splat(simd, base);
+    let streams = sink.streams;
     let (whole, rest) = values.as_chunks::<LANES>();
     for (step, (lanes, values)) in
         whole.iter().zip(sink.values.as_chunks_mut::<LANES>().0).enumerate()
     {
         let scanned = carried::<S, O>(simd, &mut carry, load(simd, lanes), index + step * LANES);
         let indices = if O::INDEXED { &mut sink.indices[step * LANES..][..LANES] } else { &mut [] };
-        Sink { values, indices }.store::<S, O>(simd, 0, O::combine(simd, base, scanned));
+        Sink { values, indices, streams }.store::<S, O>(
+            simd,
+            0,
+            after::<S, O>(simd, base, scanned),
+        );
     }
     if !rest.is_empty() {
         let at = whole.len() * LANES;
         let scanned = carried::<S, O>(simd, &mut carry, load(simd, rest), index + at);
-        sink.store::<S, O>(simd, at, O::combine(simd, base, scanned));
+        sink.store::<S, O>(simd, at, after::<S, O>(simd, base, scanned));
     }
     carry.first_lane()
 }
 
-/// What [`scan_block`] returns, bit for bit, without the results.
+#[inline(always)]
+fn after<S: Simd, O: Operator>(simd: S, base: State<S>, scanned: State<S>) -> State<S> {
+    if O::INDEXED { scanned } else { O::combine(simd, base, scanned) }
+}
+
+/// A total that advances a base as that of [`scan_block`] does, bit for bit, without the results.
 #[inline(always)]
 pub(super) fn block_total<S: Simd, O: Operator>(simd: S, values: &[f32], index: usize) -> Scalar {
     let mut carry = State::splat(simd, O::IDENTITY);
