@@ -26,6 +26,7 @@
 mod error;
 
 mod atomic_file;
+mod locks;
 mod names;
 mod setters;
 

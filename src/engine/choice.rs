@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::device::GpuBackend;
-use super::{Device, Feature, class_of, unpoisoned};
+use super::{Device, Feature, class_of};
 use crate::gpu::kernel::{Choice, SUBMISSION_SECONDS, Variant};
+use crate::locks::unpoisoned;
 use crate::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Recipe, Scan, Step};
 use crate::tensor::DType;
 use crate::verify::{Verifier, inputs};

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use super::info::gpus;
 use super::tuning::Tuning;
-use super::{DeviceInfo, DeviceKind, Feature, devices, select, unpoisoned};
+use super::{DeviceInfo, DeviceKind, Feature, devices, select};
 use crate::gpu::kernel::Limits;
 use crate::gpu::runtime::Gpu;
+use crate::locks::unpoisoned;
 use crate::setters::setters;
 use crate::{Error, Result};
 
@@ -101,14 +102,15 @@ impl Device {
     /// Opens a listed device.
     pub fn open_with(info: &DeviceInfo, options: OpenOptions) -> Result<Self> {
         let mut gpu = None;
-        if info.kind != DeviceKind::Cpu {
+        let absent = || {
+            let DeviceInfo { id, name, .. } = info;
+            Error::NoDevice(format!("this machine has no {id} ({name}); list its devices again"))
+        };
+        if info.kind == DeviceKind::Cpu {
+            (info.name == DeviceInfo::cpu().name).then_some(()).ok_or_else(absent)?;
+        } else {
             let (_, adapter) =
-                gpus(info.backend()).find(|(listed, _)| listed == info).ok_or_else(|| {
-                    Error::NoDevice(format!(
-                        "this machine has no {} ({}); list its devices again",
-                        info.id, info.name
-                    ))
-                })?;
+                gpus(info.backend()).find(|(listed, _)| listed == info).ok_or_else(absent)?;
             let mut limits = options.limits.unwrap_or_else(|| adapter.limits.clone());
             options.unused.iter().for_each(|feature| feature.remove_from(&mut limits));
             gpu = Some(GpuBackend {

@@ -5,6 +5,7 @@ pub(crate) mod bus;
 mod choice;
 mod device;
 mod feature;
+mod host_array;
 mod info;
 mod ops;
 mod prepared;
@@ -24,8 +25,3 @@ pub use prepared::Prepared;
 pub use select::select;
 pub use tensor::Tensor;
 pub(crate) use tuning::{Ranking, class_of};
-
-/// Locks guard only plain data that every writer leaves whole, so a panic elsewhere spoils nothing.
-fn unpoisoned<T>(lock: std::sync::LockResult<T>) -> T {
-    lock.unwrap_or_else(std::sync::PoisonError::into_inner)
-}

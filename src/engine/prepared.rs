@@ -7,10 +7,12 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::choice::Kernels;
-use super::{Device, KernelChoice, Tensor, unpoisoned};
+use super::host_array::Loan;
+use super::{Device, KernelChoice, Tensor};
 use crate::error::{Result, require};
 use crate::gpu::kernel::{self, Layout};
 use crate::gpu::runtime::{Executable, Gpu, Span, Timing};
+use crate::locks::unpoisoned;
 use crate::op::{Op, Recipe, Slot, Step};
 use crate::tensor::{Array, DType};
 use crate::{Error, cpu};
@@ -117,7 +119,9 @@ impl Device {
             self.info(),
             risk.as_ref().map(|(name, feature)| (&**name, *feature)),
         );
-        let executable = Some(Executable::new(&gpu.runtime, &program, buffers).map_err(for_all)?);
+        // SAFETY: the planner made the program, and the tensors have its layouts.
+        let executable = unsafe { Executable::new(&gpu.runtime, &program, buffers) };
+        let executable = Some(executable.map_err(for_all)?);
         Ok(Prepared { device: self.clone(), recipe, tensors, kernels, executable })
     }
 }
@@ -133,6 +137,7 @@ impl Prepared {
 
     /// Runs the operation `repeats` times in a row, waits, and returns the time of them all.
     pub fn time(&mut self, repeats: usize) -> Result<Timing> {
+        require!(repeats > 0, "no runs have no time; use 1 or more repeats");
         if let Some(executable) = &mut self.executable {
             return executable.time(repeats);
         }
@@ -168,7 +173,8 @@ impl Prepared {
         Ok(self.time(1)?.seconds().min(self.time(1)?.seconds()))
     }
 
-    /// The results, in the order that the operation documents. Each run overwrites them.
+    /// The results, in the order that the operation documents. Each run overwrites them, so
+    /// on the CPU it is an error to use them while another thread runs it.
     pub fn outputs(&self) -> Vec<Tensor> {
         self.recipe.outputs.iter().map(|&slot| self.tensors[slot].clone()).collect()
     }
@@ -261,14 +267,14 @@ impl Prepared {
 
     fn run_step(&self, step: &Step, kernel: &str) -> Result<()> {
         let array = |slot: Slot| self.tensors[slot].on_host();
-        let reads: Vec<_> =
-            step.reads().into_iter().map(|slot| (slot, unpoisoned(array(slot).read()))).collect();
-        let mut writes: Vec<_> =
-            step.writes().into_iter().map(|slot| unpoisoned(array(slot).write())).collect();
+        let snapshot = |slot| Ok((slot, array(slot).snapshot()?));
+        let reads = step.reads().into_iter().map(snapshot).collect::<Result<Vec<_>>>()?;
+        let loans = step.writes().into_iter().map(|slot| array(slot).lend());
+        let mut loans = loans.collect::<Result<Vec<_>>>()?;
         let read = |slot| {
             &*reads.iter().find(|(held, _)| *held == slot).expect("a step lists what it reads").1
         };
-        let mut outputs: Vec<_> = writes.iter_mut().map(|array| &mut **array).collect();
+        let mut outputs = loans.iter_mut().map(Loan::array).collect::<Result<Vec<_>>>()?;
         cpu::run(step, kernel, read, &mut outputs)
     }
 }

@@ -1,9 +1,10 @@
 //! Tensors that live on a device.
 
 use std::fmt;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
-use super::{Device, unpoisoned};
+use super::Device;
+use super::host_array::HostArray;
 use crate::error::{Result, require};
 use crate::gpu::kernel::Layout;
 use crate::gpu::runtime::{Buffers, Gpu};
@@ -21,7 +22,7 @@ pub struct Tensor {
 
 #[derive(Clone)]
 enum Storage {
-    Host(Arc<RwLock<Array>>),
+    Host(Arc<HostArray>),
     Gpu(Buffers),
 }
 
@@ -42,7 +43,7 @@ impl Device {
                 self.require_room(layout.all_bytes())?;
                 Storage::Gpu(gpu.runtime.allocate(&layout)?)
             }
-            None => Storage::Host(Arc::new(RwLock::new(Array::zeros(&spec.shape, spec.dtype)?))),
+            None => Storage::Host(Arc::new(HostArray::new(Array::zeros(&spec.shape, spec.dtype)?))),
         };
         Ok(Tensor { device: self.clone(), spec: spec.clone(), storage })
     }
@@ -80,7 +81,7 @@ impl Tensor {
         self.require_like(array)?;
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.download(buffers, array)?,
-            None => array.bytes_mut().copy_from_slice(unpoisoned(self.on_host().read()).bytes()),
+            None => array.bytes_mut().copy_from_slice(self.on_host().snapshot()?.bytes()),
         }
         Ok(())
     }
@@ -92,7 +93,7 @@ impl Tensor {
         require!(array.dtype() != DType::I64, "{NO_INDICES}");
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.upload(array, buffers)?,
-            None => unpoisoned(self.on_host().write()).bytes_mut().copy_from_slice(array.bytes()),
+            None => self.on_host().change(|own| own.bytes_mut().copy_from_slice(array.bytes()))?,
         }
         Ok(())
     }
@@ -111,7 +112,7 @@ impl Tensor {
     pub(crate) fn poison(&self) -> Result<()> {
         match self.on_gpu() {
             Some((gpu, buffers)) => gpu.poison(buffers)?,
-            None => unpoisoned(self.on_host().write()).bytes_mut().fill(0xff),
+            None => self.on_host().change(|own| own.bytes_mut().fill(0xff))?,
         }
         Ok(())
     }
@@ -123,7 +124,7 @@ impl Tensor {
         }
     }
 
-    pub(super) fn on_host(&self) -> &RwLock<Array> {
+    pub(super) fn on_host(&self) -> &HostArray {
         match &self.storage {
             Storage::Host(array) => array,
             Storage::Gpu(_) => unreachable!("a tensor is used only on its own device"),

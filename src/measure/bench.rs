@@ -37,7 +37,7 @@ pub struct Settings {
     pub budget: Option<f64>,
     /// Whether shapes with no entry in the tuning cache are tuned first.
     pub tune: bool,
-    /// Whether the device's ceilings are measured, and each row given its share.
+    /// Whether a suite measures the device's ceilings, and gives each row its share.
     pub ceilings: bool,
     /// Whether a case that memory bounds takes copies of its data in turn, to overflow the cache.
     pub rotate: bool,
@@ -67,6 +67,17 @@ impl Default for Settings {
             rotate: true,
             kernel: None,
             trace: false,
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn applied_to(&self, case: &Case) -> Case {
+        match (&self.kernel, &case.kernel) {
+            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => {
+                case.clone().with_kernel(name)
+            }
+            _ => case.clone(),
         }
     }
 }
@@ -102,7 +113,8 @@ impl Bench {
 
     /// Measures one case. Whatever goes wrong is in the row's status and reason.
     pub fn measure(&mut self, device: &Device, case: &Case) -> Row {
-        self.perform(std::slice::from_ref(device), &Task::new(Work::Case(case.clone()))).row
+        let task = Task::new(Work::Case(self.settings.applied_to(case)));
+        self.perform(std::slice::from_ref(device), &task).row
     }
 
     /// Several devices share a product by rows.

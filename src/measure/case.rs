@@ -126,8 +126,8 @@ impl Case {
                     ("shared_b", given(shape.shared_b && shape.count() != 1, true)),
                     ("transpose_a", given(shape.transpose_a, true)),
                     ("transpose_b", given(shape.transpose_b, true)),
-                    ("alpha", given(matmul.alpha != 1.0, matmul.alpha)),
-                    ("beta", given(matmul.beta != 0.0, matmul.beta)),
+                    ("alpha", given(matmul.alpha != 1.0, decimal(matmul.alpha))),
+                    ("beta", given(matmul.beta != 0.0, decimal(matmul.beta))),
                     ("bias", given(matmul.bias, true)),
                     ("relu", given(matmul.relu, true)),
                     ("unfused", given(matmul.relu && matmul.unfused, true)),
@@ -142,7 +142,10 @@ impl Case {
                     ("terms", add.terms.into()),
                     (
                         "weights",
-                        given(add.weights.iter().any(|&weight| weight != 1.0), &add.weights[..]),
+                        given(
+                            add.weights.iter().any(|&weight| weight != 1.0),
+                            add.weights.iter().copied().map(decimal).collect::<Vec<_>>(),
+                        ),
                     ),
                     ("unfused", given(add.unfused && add.terms > 2, true)),
                 ]
@@ -177,7 +180,10 @@ impl Case {
                         "coefficients",
                         given(*coefficients != Coefficients::Standard, coefficients.to_string()),
                     ),
-                    ("epsilon", given(epsilon != NewtonSchulzOptions::default().epsilon, epsilon)),
+                    (
+                        "epsilon",
+                        given(epsilon != NewtonSchulzOptions::default().epsilon, decimal(epsilon)),
+                    ),
                     (
                         "input_dtype",
                         given(
@@ -203,6 +209,11 @@ impl Case {
             .map(|(name, value)| (name.into(), value))
             .collect()
     }
+}
+
+/// The number as it was typed: widening would make 0.10000000149011612 of 0.1.
+fn decimal(value: f32) -> f64 {
+    value.to_string().parse().unwrap_or(value.into())
 }
 
 /// The bytes that the device must move: a GPU's indices are half as wide as the CPU's.

@@ -6,7 +6,7 @@ use std::ops::ControlFlow::{self, Continue};
 use super::link::Link;
 use super::suite::{Entry, Rule};
 use super::{Bench, Case, Ceilings, Settings, Suite, Task, Work, ceilings};
-use crate::engine::{Device, DeviceInfo, KernelChoice};
+use crate::engine::{Device, DeviceInfo};
 use crate::record::{Row, Status};
 
 /// Two to warm up and three samples.
@@ -44,23 +44,40 @@ pub(crate) trait Runner {
 }
 
 impl Bench {
-    /// Measures the device's ceilings and then a suite, in this process.
-    pub fn run(&mut self, device: &Device, suite: &Suite, report: impl FnMut(Event)) {
-        struct Here<'a, F>(&'a mut Bench, &'a Device, F);
-        impl<F: FnMut(Event)> Runner for Here<'_, F> {
-            fn perform(&mut self, task: &Task, _: Option<f64>) -> ControlFlow<(), Row> {
-                let row = self.0.perform(std::slice::from_ref(self.1), task).row;
-                self.1.take_notes().into_iter().for_each(|note| self.2(Event::Note(note)));
-                Continue(row)
-            }
-
-            fn report(&mut self, event: Event) {
-                self.2(event);
-            }
-        }
+    /// Measures the device's ceilings and then a suite, in this process. If `report` breaks, no
+    /// further case is started.
+    pub fn run(
+        &mut self,
+        device: &Device,
+        suite: &Suite,
+        report: impl FnMut(Event) -> ControlFlow<()>,
+    ) {
         let settings = self.settings.clone();
-        // It never ends a suite early.
-        let _ = run(device.info(), suite, &settings, &[], &mut Here(self, device, report));
+        let mut here = InProcess { bench: self, device, report, flow: Continue(()) };
+        // Only the caller ends it early, and so knows.
+        let _ = run(device.info(), suite, &settings, &[], &mut here);
+    }
+}
+
+struct InProcess<'a, F> {
+    bench: &'a mut Bench,
+    device: &'a Device,
+    report: F,
+    flow: ControlFlow<()>,
+}
+
+impl<F: FnMut(Event) -> ControlFlow<()>> Runner for InProcess<'_, F> {
+    fn perform(&mut self, task: &Task, _: Option<f64>) -> ControlFlow<(), Row> {
+        self.flow?;
+        let row = self.bench.perform(std::slice::from_ref(self.device), task).row;
+        self.device.take_notes().into_iter().for_each(|note| self.report(Event::Note(note)));
+        Continue(row)
+    }
+
+    fn report(&mut self, event: Event) {
+        if self.flow.is_continue() {
+            self.flow = (self.report)(event);
+        }
     }
 }
 
@@ -169,12 +186,7 @@ impl Pass<'_> {
         case: &Case,
         scaled_from: Option<&Case>,
     ) -> ControlFlow<(), Row> {
-        let case = match (&self.settings.kernel, &case.kernel) {
-            (Some(name), KernelChoice::Auto | KernelChoice::Fastest) => {
-                case.clone().with_kernel(name)
-            }
-            _ => case.clone(),
-        };
+        let case = self.settings.applied_to(case);
         let mut row = case.row(self.device);
         row.experiment = entry.experiment.map(Into::into);
         row.scaled_from = scaled_from.map(|whole| whole.row(self.device).params_text());

@@ -127,7 +127,8 @@ impl Suite {
         Self::of(Part::Cases(cases))
     }
 
-    /// Runs each case in each of these types, in place of the experiment's own.
+    /// Runs each case in each of these types, in place of the experiment's own. The cases of
+    /// [`Suite::of_cases`] keep theirs.
     pub fn with_dtypes(self, dtypes: &[DType]) -> Self {
         Self { dtypes: dtypes.to_vec(), ..self }
     }

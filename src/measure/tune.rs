@@ -56,8 +56,11 @@ pub fn tune(device: &Device, op: &Op, effort: Effort) -> Result<Vec<Tuned>> {
         // A brief race may end before it reaches the kernel that won before an upgrade.
         let winner = device.earlier_winner(&class);
         candidates[1..].sort_by_key(|kernel| Some(kernel) != winner.as_ref());
-        let tuned =
-            Tuned { class, trials: race(device, &stand_in(device, step)?, candidates, effort)? };
+        let stand_in = stand_in(device, step)?;
+        // A kernel that cannot run the stand-in is not thereby wrong.
+        let possible = device.kernels(&stand_in)?;
+        candidates.retain(|kernel| possible.contains(kernel));
+        let tuned = Tuned { class, trials: race(device, &stand_in, candidates, effort)? };
         let kernels: Vec<String> =
             tuned.ranked().into_iter().map(|(kernel, _)| kernel.into()).collect();
         // If nothing was right, the device is at fault and there is nothing to remember.
@@ -95,11 +98,11 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
                 let sides = [&mut shape.batch[0], &mut shape.m, &mut shape.n, &mut shape.k];
                 // A batch counts for more than a side: fewer matrices change a kernel's task least.
                 let Some((_, side)) = sides.into_iter().enumerate().max_by_key(|(index, side)| {
-                    if *index == 0 { (**side - 1) * 256 } else { **side }
+                    if *index == 0 { side.saturating_sub(1).saturating_mul(256) } else { **side }
                 }) else {
                     break;
                 };
-                if *side == 1 {
+                if *side <= 1 {
                     break;
                 }
                 *side = side.div_ceil(2);
@@ -109,7 +112,10 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
         Step::Scan { scan, .. } => {
             let mut scan = scan.clone();
             while scan.shape.iter().product::<usize>() > STAND_IN_ELEMENTS {
-                scan.shape.iter_mut().max().into_iter().for_each(|longest| *longest /= 2);
+                // Some kernels exist only for a multiple of eight, so the remainder is kept.
+                let half =
+                    |side: usize| if side < 32 { side / 2 } else { side / 16 * 8 + side % 8 };
+                scan.shape.iter_mut().max().into_iter().for_each(|side| *side = half(*side));
             }
             Ok(Op::Scan(scan))
         }
@@ -135,4 +141,20 @@ pub(crate) fn common_ops(dtype: DType) -> Vec<Op> {
         .chain([product([64, 64, 65_536], false), muon])
         .chain(scans)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_is_small_and_has_the_same_kernels() {
+        let cpu = Device::open("cpu").unwrap();
+        for [rows, cols] in [[8, 100_000_008], [3, 99_999_999], [50_000_008, 8]] {
+            let op = Op::Scan(Scan::rows(ScanOp::Sum, rows, cols, DType::F32));
+            let small = stand_in(&cpu, op.recipe().unwrap().steps().next().unwrap()).unwrap();
+            assert!(small.inputs().unwrap()[0].elements() <= STAND_IN_ELEMENTS);
+            assert_eq!(cpu.kernels(&small).unwrap(), cpu.kernels(&op).unwrap());
+        }
+    }
 }

@@ -53,7 +53,8 @@ impl Destination {
 
     /// Replaces both files, each atomically.
     pub fn save(&self, record: &Record) -> Result<()> {
-        record.write(&self.json)?;
+        // Not `Record::write`: one row that it refuses must not cost a run all the others.
+        AtomicFile::save(&self.json, record.to_json().as_bytes())?;
         AtomicFile::save(&self.csv(), record.to_csv().as_bytes())
     }
 

@@ -17,8 +17,11 @@ impl Record {
         Self::from_json(&decoded(&read_whole(path)?)).map_err(|cause| Error::file(path, cause))
     }
 
-    /// Saves it as JSON. A file that is there is replaced only by a complete one.
+    /// Saves it as JSON. A file that is there is replaced only by a complete one that
+    /// [`Record::read`] accepts.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let refused = |cause| Error::file(path.as_ref(), format!("not saved: the record {cause}"));
+        self.validate().map_err(refused)?;
         AtomicFile::save(path.as_ref(), self.to_json().as_bytes())
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::fleet::{Case, Fleet, Grouping, Model};
 use super::read::{self, ReadOptions};
-use super::tables::case_text;
+use super::tables::case_title;
 use crate::error::{Error, Result, require};
 use crate::names::named;
 use crate::record::Row;
@@ -107,6 +107,11 @@ impl Comparison {
         new: impl AsRef<Path>,
         options: &CompareOptions,
     ) -> Result<Self> {
+        let threshold = options.threshold;
+        require!(
+            threshold.is_finite() && threshold >= 0.0,
+            "the threshold is {threshold}; use 0 or more, such as 0.1 for 10%"
+        );
         let (old, new) = (old.as_ref(), new.as_ref());
         let grouped = |grouping| Self::grouped(old, new, options, grouping);
         // Repeated runs may each have had another machine, as CI runners do.
@@ -259,7 +264,7 @@ fn changes_of(old: Option<&Model>, new: Option<&Model>, threshold: f64) -> Vec<C
             _ if new_s.is_some() => Verdict::New,
             _ => return None,
         };
-        let text = format!("{} {} {}", case.row.op, case.row.dtype, case_text(&case.row));
+        let text = case_title(&case.row);
         Some(Change {
             device: ids.join(" to "),
             case: text,

@@ -122,10 +122,15 @@ impl Fleet {
 
         let mut places = HashMap::new();
         for mut row in std::mem::take(&mut record.results) {
-            // A self-test's rows are ok and have no time.
             let Some(device) = record.devices.iter().find(|device| device.id == row.device) else {
+                let note = format!(
+                    "rows of '{}' are left out: their run does not list that device",
+                    row.device
+                );
+                self.notes.extend((!self.notes.contains(&note)).then_some(note));
                 continue;
             };
+            // A self-test's rows are ok and have no time.
             if row.status == Status::Ok && row.median_s.is_none() {
                 continue;
             }

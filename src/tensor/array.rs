@@ -142,7 +142,7 @@ impl Array {
         Ok(self)
     }
 
-    /// A copy. Unlike `Clone`, this gives an error when memory is short.
+    /// A copy, or an error if memory is short.
     pub fn try_clone(&self) -> Result<Self> {
         Self::from_bytes(self.shape(), self.dtype(), self.bytes())
     }

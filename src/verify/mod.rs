@@ -49,7 +49,8 @@ impl Verifier {
     /// explain it. Except for a scan, the inputs must be finite.
     pub fn check(&mut self, op: &Op, inputs: &[Array], outputs: &[Array]) -> Result<f64> {
         let recipe = op.recipe()?;
-        if !recipe.interface().eq(inputs.iter().chain(outputs).map(Array::spec)) {
+        let given = inputs.iter().chain(outputs).map(Array::spec);
+        if inputs.len() != recipe.inputs.len() || !recipe.interface().eq(given) {
             return Err(Error::WrongResult(
                 "the tensors do not have the operation's shapes and types".into(),
             ));

@@ -1,4 +1,4 @@
-//! Files of each released format, which every later release must open whole. Never edit them.
+//! What each release saved and offered, which every later one must keep. Never edit the fixtures.
 
 use serde_json::Value;
 use tilemark::record::Record;
@@ -94,4 +94,17 @@ fn a_tuning_cache_of_a_newer_schema_is_left_alone() {
     cached.write(&newer);
     assert!(cached.0.run(&THIN.replace("--no-tune", "")).notes.contains("upgrade tilemark"));
     assert_eq!(cached.read(), newer);
+}
+
+#[test]
+fn every_command_and_flag_of_release_0_1_is_still_there() {
+    let folder = Folder::new();
+    for line in include_str!("../data/flags-0.1.txt").lines() {
+        let (command, flags) = line.split_once(':').unwrap();
+        let help = folder.run(&format!("{command} --help")).out;
+        let words: Vec<_> = help.split([' ', ',', '[', '\n']).collect();
+        for flag in flags.split_whitespace() {
+            assert!(words.contains(&flag), "tilemark {command} {flag}");
+        }
+    }
 }

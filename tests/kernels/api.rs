@@ -1,10 +1,13 @@
 //! The library around the kernels: transfers, errors, probes, tuning and measuring.
 
+use std::ops::ControlFlow;
+
 use tilemark::gpu::kernel::{Choice, Layout, Variant, plan};
 use tilemark::gpu::runtime::{Executable, Gpu, adapters};
-use tilemark::measure::{Bench, Case, Effort, Settings, tune};
+use tilemark::measure::{Bench, Case, Effort, Event, Settings, Suite, tune};
 use tilemark::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Scan};
-use tilemark::record::Status;
+use tilemark::record::{Record, Status};
+use tilemark::verify::Verifier;
 use tilemark::{Array, DType, Device, Error, KernelChoice, OpenOptions, ScanOp, Spec};
 
 use crate::support::{Target, tests};
@@ -18,6 +21,10 @@ tests! {
     Nothing: probes_give_exact_results,
     Nothing: a_prepared_operation_sees_an_overwritten_input,
     Nothing: threads_share_a_device,
+    Cpu: threads_that_read_and_overwrite_one_tensor_all_finish,
+    Cpu: a_suite_takes_the_kernel_of_its_settings_and_stops_when_told,
+    Cpu: one_opening_does_not_undo_the_tuning_of_another,
+    Cpu: what_only_a_program_can_get_wrong_is_an_error,
     Nothing: tuning_is_saved_used_and_rebuilt_when_damaged_or_stale,
     Gpu: a_write_past_the_end_of_a_buffer_is_caught,
     Gpu: the_winner_before_an_upgrade_is_tried_next_to_the_default,
@@ -125,7 +132,8 @@ fn a_write_past_the_end_of_a_buffer_is_caught(target: &Target) {
         let layouts =
             [2, rows].map(|rows| Layout::new(&Spec::new(&[rows, 4], DType::F32), &limits));
         let tensors = layouts.iter().map(|layout| gpu.allocate(layout).unwrap()).collect();
-        let executable = Executable::new(&gpu, &program, tensors).unwrap();
+        // SAFETY: the one row that may not fit lands in the guard.
+        let executable = unsafe { Executable::new(&gpu, &program, tensors) }.unwrap();
         executable.launch().unwrap();
         executable.check_guards(&gpu).is_ok()
     };
@@ -189,6 +197,58 @@ fn threads_share_a_device(target: &Target) {
     });
 }
 
+fn threads_that_read_and_overwrite_one_tensor_all_finish(target: &Target) {
+    let filled = |value| Array::from_f32(&[96, 96], &[value; 96 * 96]).unwrap();
+    let shared = target.device().upload(&filled(1.0)).unwrap();
+    let square = || target.device().matmul(&shared, &shared).unwrap().download().unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..20).for_each(|_| assert_eq!(square().count(|x| x < 96.0), 0)));
+        }
+        (0..2000).for_each(|turn| shared.overwrite(&filled(1.0 + (turn % 2) as f32)).unwrap());
+    });
+    assert_eq!(square(), filled(384.0));
+}
+
+fn a_suite_takes_the_kernel_of_its_settings_and_stops_when_told(target: &Target) {
+    let settings = Settings::default().with_sample_time(0.01).with_ceilings(false);
+    let mut bench = Bench::new(settings.with_kernel(Some("skinny".into())));
+    let mut scaled = Matmul::new(ProductShape::new(80, 80, 80, DType::F32));
+    scaled.alpha = 0.1;
+    let case = Case::new(scaled.into());
+    let mut rows = vec![bench.measure(target.device(), &case)];
+    let suite = Suite::of_cases(vec![case, Case::new(product(8, 8, 8, DType::F32))]);
+    bench.run(target.device(), &suite, |event| {
+        let Event::Finished(row) = event else { return ControlFlow::Continue(()) };
+        rows.push(row.clone());
+        ControlFlow::Break(())
+    });
+    let params: Vec<_> = rows.iter().map(|row| row.params_text()).collect();
+    assert_eq!(params, ["m=80 n=80 k=80 alpha=0.1 kernel=skinny"; 2]);
+}
+
+fn what_only_a_program_can_get_wrong_is_an_error(target: &Target) {
+    let (device, op) = (target.device(), product(2, 2, 2, DType::F32));
+    let arrays = [(); 3].map(|()| Array::zeros(&[2, 2], DType::F32).unwrap());
+    let mut foreign = target.info.clone();
+    foreign.name.push_str(" of another machine");
+    let mut record = Record::begin("own", 1, 1.0);
+    record.results.push(brisk_bench().measure(device, &Case::new(op.clone())));
+    let folder = tempfile::tempdir().unwrap();
+    let failures = [
+        (Verifier::default().check(&op, &arrays, &[]).map(drop), "shapes and types"),
+        (Case::new(op).prepare(device, &arrays[..2]).unwrap().time(0).map(drop), "1 or more"),
+        (Device::open_with(&foreign, OpenOptions::default()).map(drop), "this machine has no"),
+        (record.write(folder.path().join("run.json")), "does not list"),
+    ];
+    for (outcome, cause) in failures {
+        assert!(outcome.unwrap_err().to_string().contains(cause), "{cause}");
+    }
+    let mut none = ProductShape::new(9000, 4, 9000, DType::F32);
+    none.batch = vec![0];
+    assert_eq!(tune(device, &Matmul::new(none).into(), Effort::Brief).unwrap().len(), 1);
+}
+
 /// A device with a cache of its own, and a way to edit the cache between openings.
 struct Cached<'a>(&'a Target, tempfile::TempDir);
 
@@ -239,6 +299,16 @@ fn tuning_is_saved_used_and_rebuilt_when_damaged_or_stale(target: &Target) {
         assert_eq!(tune(&device, &op, Effort::Brief).unwrap().len(), 1);
         assert!(cached.open().take_notes().is_empty());
     }
+}
+
+fn one_opening_does_not_undo_the_tuning_of_another(target: &Target) {
+    let cached = Cached(target, tempfile::tempdir().unwrap());
+    let [op, other] = [64, 512].map(|m| product(m, 4, 128, DType::F32));
+    let class = tune(&cached.open(), &op, Effort::Brief).unwrap().remove(0).class;
+    let earlier = cached.open();
+    cached.edit(|cache| cache["classes"][&class]["kernels"] = ["renewed"].into());
+    assert_eq!(tune(&earlier, &other, Effort::Brief).unwrap().len(), 1);
+    cached.edit(|cache| assert_eq!(cache["classes"][&class]["kernels"][0], "renewed"));
 }
 
 fn the_winner_before_an_upgrade_is_tried_next_to_the_default(target: &Target) {

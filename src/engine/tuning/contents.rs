@@ -51,6 +51,14 @@ impl Contents {
         Self { schema: SCHEMA, current, earlier: vec![], paces: BTreeMap::new() }
     }
 
+    /// Takes what is `saved`, which another process may have renewed, and keeps what that lacks.
+    pub fn yield_to(&mut self, mut saved: Self) {
+        saved.turn_to(&self.current.stamp);
+        self.current.classes.append(&mut saved.current.classes);
+        self.paces.append(&mut saved.paces);
+        self.earlier = saved.earlier;
+    }
+
     /// Makes the rankings of `stamp` the current ones, and keeps the others.
     pub fn turn_to(&mut self, stamp: &Stamp) {
         if self.current.stamp == *stamp {

@@ -16,7 +16,8 @@ pub(in crate::engine) struct Tuning {
 /// Why a file cannot be used.
 enum Unusable {
     Damaged(String),
-    Newer(u64),
+    /// It may hold good rankings, so it is not replaced.
+    OutOfReach(String),
 }
 
 impl Tuning {
@@ -45,19 +46,12 @@ impl Tuning {
                     .then(|| "is stale: the driver or the shaders have changed".into())
             }
             Err(Unusable::Damaged(cause)) => Some(format!("is damaged ({cause})")),
-            Err(Unusable::Newer(schema)) => {
-                return (
-                    tuning,
-                    note(format!(
-                        "has schema {schema}, and this release reads up to {SCHEMA}, so it is left alone and tuning is not saved; upgrade tilemark, or set TILEMARK_CACHE_DIR"
-                    )),
-                );
-            }
+            Err(Unusable::OutOfReach(state)) => return (tuning, note(state)),
         };
         tuning.path = Some(path.clone());
         if fault.is_some() {
             // Saved now, so that the note is given once. If that fails, the next save will say why.
-            let _ = tuning.save();
+            let _ = tuning.update(|_| {});
         }
         (
             tuning,
@@ -65,22 +59,18 @@ impl Tuning {
         )
     }
 
-    pub(super) fn save(&mut self) -> Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
+    /// Makes a change on top of what other processes have saved, and saves it.
+    pub(super) fn update(&mut self, change: impl FnOnce(&mut Contents)) -> Result<()> {
         let stamp = self.contents.current.stamp.clone();
-        // Another process may have tuned other classes since this one started.
-        match read(path, &stamp) {
-            Ok(mut saved) => {
-                saved.turn_to(&stamp);
-                saved.current.classes.append(&mut self.contents.current.classes);
-                saved.paces.append(&mut self.contents.paces);
-                self.contents = saved;
-            }
-            Err(Unusable::Newer(_)) => {
-                return Err(Error::file(path, "a newer release has taken it over"));
-            }
-            Err(Unusable::Damaged(_)) => {}
+        let mut refusal = None;
+        match self.path.as_ref().map(|path| read(path, &stamp)) {
+            Some(Ok(saved)) => self.contents.yield_to(saved),
+            Some(Err(Unusable::OutOfReach(state))) => refusal = Some(state),
+            Some(Err(Unusable::Damaged(_))) | None => {}
         }
+        change(&mut self.contents);
+        let Some(path) = &self.path else { return Ok(()) };
+        refusal.map_or(Ok(()), |state| Err(Error::file(path, state)))?;
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)
             .map_err(|error| Error::file(path, error))?;
@@ -103,15 +93,23 @@ fn file_name(info: &DeviceInfo, unused: &[Feature]) -> String {
 
 /// An absent file is an empty one with this `stamp`.
 fn read(path: &Path, stamp: &Stamp) -> Result<Contents, Unusable> {
+    let left = |state: String, cure: &str| {
+        Unusable::OutOfReach(format!(
+            "{state}, so it is left alone and tuning is not saved; {cure}, or set TILEMARK_CACHE_DIR"
+        ))
+    };
     if !path.exists() {
         return Ok(Contents::empty(stamp));
     }
-    let damaged = |error: &dyn ToString| Unusable::Damaged(error.to_string());
-    let bytes = std::fs::read(path).map_err(|error| damaged(&error))?;
-    let fields: serde_json::Value =
-        serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+    let bytes = std::fs::read(path)
+        .map_err(|error| left(format!("cannot be read ({error})"), "make it readable"))?;
+    let damaged = |error: serde_json::Error| Unusable::Damaged(error.to_string());
+    let fields: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
     match fields["schema"].as_u64() {
-        Some(schema) if schema > SCHEMA.into() => Err(Unusable::Newer(schema)),
-        _ => serde_json::from_value(fields).map_err(|error| damaged(&error)),
+        Some(schema) if schema > SCHEMA.into() => Err(left(
+            format!("has schema {schema}, and this release reads up to {SCHEMA}"),
+            "upgrade tilemark",
+        )),
+        _ => serde_json::from_value(fields).map_err(damaged),
     }
 }

@@ -10,7 +10,8 @@ pub(crate) use class::class_of;
 pub(crate) use contents::Ranking;
 pub(super) use file::Tuning;
 
-use super::{Device, unpoisoned};
+use super::Device;
+use crate::locks::unpoisoned;
 
 const MOST_PACES: usize = 64;
 
@@ -31,9 +32,10 @@ impl Device {
     }
 
     pub(crate) fn record_ranking(&self, class: String, ranking: Ranking) {
-        let mut tuning = self.tuning();
-        tuning.contents.current.classes.insert(class, ranking);
-        if let Err(error) = tuning.save() {
+        let saved = self.tuning().update(|contents| {
+            contents.current.classes.insert(class, ranking);
+        });
+        if let Err(error) = saved {
             self.note(format!(
                 "tuning was not saved ({error}); set TILEMARK_CACHE_DIR to a writable folder"
             ));
@@ -46,12 +48,12 @@ impl Device {
     }
 
     pub(crate) fn record_pace(&self, pace: f64) {
-        let mut tuning = self.tuning();
-        let paces = tuning.contents.paces.entry(host_name()).or_default();
-        paces.push(pace.round());
-        paces.drain(..paces.len().saturating_sub(MOST_PACES));
         // Without it a slow host goes unflagged, which is not worth a note.
-        let _ = tuning.save();
+        let _ = self.tuning().update(|contents| {
+            let paces = contents.paces.entry(host_name()).or_default();
+            paces.push(pace.round());
+            paces.drain(..paces.len().saturating_sub(MOST_PACES));
+        });
     }
 }
 

@@ -62,7 +62,7 @@ impl Timing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Span {
-    /// Its shader, or its kernel on the CPU.
+    /// Its shader, or on the CPU its kind of step.
     pub name: String,
     /// Spans on different queues may overlap.
     pub queue: usize,

@@ -15,8 +15,12 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// Compiles and binds `program`. `tensors` are laid out as it says.
-    pub fn new(gpu: &Gpu, program: &Program, tensors: Vec<Buffers>) -> Result<Self> {
+    /// Compiles and binds `program`.
+    ///
+    /// # Safety
+    /// Shaders run without bounds checks. So `program` must be as the planner made it, and `tensors`
+    /// laid out as it says.
+    pub unsafe fn new(gpu: &Gpu, program: &Program, tensors: Vec<Buffers>) -> Result<Self> {
         let scratch = gpu.allocate_raw(&program.scratch)?;
         let commands = gpu.0.clone().bind(program, &|id| match id {
             BufferId::Piece { slot, piece } => tensors[slot].pieces[piece].clone(),

@@ -59,19 +59,10 @@ pub(super) fn sweep(fleet: &Fleet) -> Section {
 
 pub(super) fn scan_grid(fleet: &Fleet) -> Section {
     let maps = |(_, model): (usize, &Model)| {
-        let (fixed, own): (Vec<_>, Vec<_>) = model
-            .rows_of("scan-grid")
-            .into_iter()
-            .partition(|row| row.text("kernel") == Some("fixed"));
-        let place = |row: &Row| {
-            (row.dtype, row.params.get("op").cloned(), row.number("rows"), row.number("cols"))
-        };
-        let gain = |row: &Row| {
-            Some(
-                fixed.iter().find(|baseline| place(baseline) == place(row))?.median_s?
-                    / row.median_s?,
-            )
-        };
+        let rows = model.rows_of("scan-grid");
+        let own: Vec<_> =
+            rows.iter().copied().filter(|row| !tables::scan_grid::is_baseline(row)).collect();
+        let gain = |row: &Row| tables::scan_grid::speed_up(row, &rows);
         let sides = ["rows", "cols", "rows", "length of a row"];
         let mut charts =
             heat_maps(model, &own, sides, "GB/s", &|row| Some(row.bytes_per_second()? / 1e9));

@@ -71,7 +71,7 @@ fn per_second(row: &Row, work: f64) -> Option<(f64, Option<[f64; 2]>)> {
 /// FLOPs for one result, so there only time is fair.
 fn work(row: &Row) -> (f64, &'static str) {
     match row.op.as_str() {
-        "newton-schulz" => (row.number("count").unwrap_or(1) as f64, "matrices/s"),
+        "newton-schulz" => (tables::muon::matrices(row), "matrices/s"),
         _ if row.is_streaming() => (row.bytes as f64 / 1e9, "GB/s"),
         _ => (row.flops as f64 / 1e12, "TFLOP/s"),
     }
@@ -88,14 +88,7 @@ fn tip(model: &Model, row: &Row) -> String {
         Some(tables::flags_text(row)).filter(|text| !text.is_empty()),
     ];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
-    format!(
-        "{}, {} {} {}: {}",
-        model.label,
-        row.op,
-        row.dtype,
-        tables::case_text(row),
-        facts.join("; ")
-    )
+    format!("{}, {}: {}", model.label, tables::case_title(row), facts.join("; "))
 }
 
 fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> Option<f64> {

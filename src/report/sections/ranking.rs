@@ -24,7 +24,7 @@ struct Workload<'a> {
 impl Workload<'_> {
     fn title(&self) -> String {
         let row = self.entries[0].2;
-        format!("{} {} {}", row.op, row.dtype, tables::case_text(row))
+        tables::case_title(row)
     }
 
     fn seconds(&self, colour: usize) -> Option<f64> {

@@ -4,10 +4,10 @@ pub(super) mod fusion;
 pub(super) mod muon;
 mod remarks;
 mod rows;
-mod scan_grid;
+pub(super) mod scan_grid;
 
 pub(crate) use remarks::Remarks;
-pub(super) use rows::{case_text, ceiling_text, flags_text, rate_text, soaks, splits};
+pub(super) use rows::{case_text, case_title, ceiling_text, flags_text, rate_text, soaks, splits};
 
 use super::Table;
 use crate::record::{Row, Status};

@@ -121,6 +121,10 @@ pub(in crate::report) fn case_text(row: &Row) -> String {
     [sizes.join("x")].into_iter().chain(others).collect::<Vec<_>>().join(" ").trim().to_owned()
 }
 
+pub(in crate::report) fn case_title(row: &Row) -> String {
+    format!("{} {} {}", row.op, row.dtype, case_text(row))
+}
+
 pub(in crate::report) fn rate_text(row: &Row) -> Option<String> {
     if row.is_streaming() || row.ceiling.as_deref() == Some("read") {
         row.bytes_per_second().filter(|&rate| rate > 0.0).map(units::byte_rate)

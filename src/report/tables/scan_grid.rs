@@ -5,19 +5,33 @@ use crate::measure::SCAN_GRID;
 use crate::record::{Row, Status};
 use crate::report::{Table, units};
 
+pub(in crate::report) fn is_baseline(row: &Row) -> bool {
+    row.text("kernel") == Some("fixed")
+}
+
+/// How many times faster `row` is than its baseline among `rows`.
+pub(in crate::report) fn speed_up(row: &Row, rows: &[&Row]) -> Option<f64> {
+    let is_partner = |other: &&&Row| {
+        let same = |name| other.params.get(name) == row.params.get(name);
+        is_baseline(other)
+            && other.dtype == row.dtype
+            && ["op", "rows", "cols"].into_iter().all(same)
+    };
+    Some(rows.iter().find(is_partner)?.median_s? / row.median_s?)
+}
+
 pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
     let mut tables = Vec::new();
     for (dtype, op) in distinct(rows.iter().filter_map(|row| Some((row.dtype, row.text("op")?)))) {
-        // In each cell the baseline comes first, if there is one.
         let cell = |height: usize, width: usize| -> Vec<&Row> {
             let here = |row: &&Row| {
-                row.dtype == dtype
+                (row.dtype, row.text("op")) == (dtype, Some(op))
                     && (row.number("rows"), row.number("cols"))
                         == (Some(height as u64), Some(width as u64))
             };
             rows.iter().copied().filter(here).collect()
         };
-        let mut add = |title: &str, value: &dyn Fn(&[&Row]) -> Option<String>| {
+        let mut add = |title: &str, value: &dyn Fn(&Row) -> Option<String>| {
             let header: Vec<_> = ["rows \\ cols".to_owned()]
                 .into_iter()
                 .chain(SCAN_GRID.map(|width| width.to_string()))
@@ -28,7 +42,11 @@ pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
                 let texts = SCAN_GRID.map(|width| {
                     let cell = cell(height, width);
                     let failed = cell.iter().any(|row| row.status == Status::Failed);
-                    if failed { Some("failed".into()) } else { value(&cell) }
+                    if failed {
+                        Some("failed".into())
+                    } else {
+                        value(cell.iter().min_by_key(|row| is_baseline(row))?)
+                    }
                 });
                 any |= texts.iter().any(Option::is_some);
                 table.push(
@@ -39,14 +57,11 @@ pub(super) fn tables(rows: &[&Row]) -> Vec<(String, Table)> {
             }
             tables.extend(any.then(|| (format!("{title}: {op} {dtype}"), table)));
         };
-        add("Speed-up over the fixed layout", &|cell| match cell {
-            [fixed, own] => Some(format!("{:.2}", fixed.median_s? / own.median_s?)),
-            _ => None,
+        add("Speed-up over the fixed layout", &|row| Some(format!("{:.2}", speed_up(row, rows)?)));
+        add("Share of copy bandwidth (over 100% means that the data fits a cache)", &|row| {
+            row.ceiling_share.map(units::percent)
         });
-        add("Share of copy bandwidth (over 100% means that the data fits a cache)", &|cell| {
-            cell.last()?.ceiling_share.map(units::percent)
-        });
-        add("GB/s", &|cell| cell.last()?.bytes_per_second().map(|rate| units::figure(rate / 1e9)));
+        add("GB/s", &|row| row.bytes_per_second().map(|rate| units::figure(rate / 1e9)));
     }
     tables
 }

@@ -65,7 +65,7 @@ pub(super) fn plan(
 
 impl Planner<'_, '_> {
     fn is_scaled(&self) -> bool {
-        self.variant.unit().is_some() && self.product.shape.dtype == DType::BF16
+        self.variant.scales(self.product.shape.dtype)
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {

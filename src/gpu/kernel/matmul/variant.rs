@@ -117,9 +117,14 @@ impl Variant {
         if let Kernel::Matrix { unit, .. } = self.kernel { Some(unit) } else { None }
     }
 
+    /// Whether it scales operands of this type to f16.
+    pub fn scales(&self, dtype: DType) -> bool {
+        self.unit().is_some() && dtype == DType::BF16
+    }
+
     /// The variant whose speed decides how long work is cut: the slowest that may end up doing it.
     pub fn pacemaker(self, dtype: DType) -> Self {
-        let may_fall_back = self.unit().is_some() && dtype == DType::BF16;
+        let may_fall_back = self.scales(dtype);
         Self { kernel: if may_fall_back { PORTABLE } else { self.kernel }, split: false }
     }
 
@@ -173,7 +178,7 @@ impl Variant {
         let terms = shape.k.div_ceil(parts) + if parts > 1 { 96 } else { 32 };
         let workgroups = (tiles * parts).max(self.full_grid() / 2);
         // Scaling reads each operand twice and writes it once, in three more dispatches.
-        let scaled = self.unit().is_some() && shape.dtype == DType::BF16;
+        let scaled = self.scales(shape.dtype);
         let scaling = if scaled {
             60.0 * shape.count() as f64 * (shape.m + shape.n) as f64 * shape.k as f64 + 1e8
         } else {

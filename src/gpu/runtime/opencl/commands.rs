@@ -1,6 +1,6 @@
 //! A program's kernels with their arguments set, and a queue for each chain.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use opencl3::command_queue::CommandQueue;
@@ -15,6 +15,7 @@ use crate::gpu::kernel::{BufferId, Program};
 use crate::gpu::opencl_c::KERNEL;
 use crate::gpu::runtime::driver::{Buffer, Commands, Driver, in_turns};
 use crate::gpu::runtime::{Span, Timing};
+use crate::locks::unpoisoned;
 
 /// A launch's index, and its start and end in nanoseconds.
 type Stamped = (usize, [u64; 2]);
@@ -82,7 +83,7 @@ impl Bound {
     /// The other queues start after, and end before, whatever else the device's own queue holds.
     fn submit(&self, repeats: usize, all: bool) -> opencl3::Result<Events> {
         let (main, others) = (&self.device.queue, &self.other_queues);
-        let launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        let launches = unpoisoned(self.launches.lock());
         let queues: Vec<_> = [main].into_iter().chain(others).collect();
         others.iter().try_for_each(|other| wait_for(other, main))?;
         let mut kept = Events::new();
@@ -162,7 +163,7 @@ impl Commands for Bound {
 
     fn trace(&mut self) -> Result<Vec<Span>> {
         let (wall, stamps) = self.run(1, true)?;
-        let launches = self.launches.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let launches = unpoisoned(self.launches.get_mut());
         let labelled =
             |&(index, pair): &(usize, _)| (launches[index].name, launches[index].queue, pair);
         Ok(Span::checked(wall, stamps.iter().map(labelled).collect(), 1.0))

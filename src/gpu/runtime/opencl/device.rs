@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
@@ -15,6 +15,7 @@ use super::failure;
 use crate::gpu::kernel::{BufferId, Program, Shader};
 use crate::gpu::opencl_c;
 use crate::gpu::runtime::driver::{Buffer, Commands, Driver, GUARD_BYTES, POISON, one_line};
+use crate::locks::unpoisoned;
 use crate::{Error, Result};
 
 pub(in crate::gpu::runtime) struct Device {
@@ -43,7 +44,7 @@ impl Drop for Claim {
 }
 
 fn memory(buffer: &Buffer) -> std::sync::MutexGuard<'_, opencl3::memory::Buffer<u8>> {
-    buffer.own::<Allocation>().memory.lock().unwrap_or_else(PoisonError::into_inner)
+    unpoisoned(buffer.own::<Allocation>().memory.lock())
 }
 
 pub(super) fn handle(buffer: &Buffer) -> cl_mem {
@@ -74,7 +75,7 @@ impl Device {
     }
 
     pub(super) fn program(&self, shader: &Shader) -> Result<Arc<opencl3::program::Program>> {
-        let programs = || self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        let programs = || unpoisoned(self.programs.lock());
         if let Some(program) = programs().get(shader) {
             return Ok(program.clone());
         }

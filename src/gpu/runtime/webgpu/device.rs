@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use wgpu::{BufferBindingType, ErrorFilter};
 
@@ -10,6 +10,7 @@ use super::adapters::features;
 use super::receipts::Receipts;
 use crate::gpu::kernel::{Binding, Shader};
 use crate::gpu::runtime::driver::one_line;
+use crate::locks::unpoisoned;
 use crate::{Error, Result};
 
 /// A compiled shader.
@@ -92,7 +93,7 @@ impl Device {
 
     pub(super) fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
         // Not held while compiling, which can take seconds.
-        let pipelines = || self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        let pipelines = || unpoisoned(self.pipelines.lock());
         if let Some(pipeline) = pipelines().get(shader) {
             return Ok(pipeline.clone());
         }

@@ -3,9 +3,10 @@
 //! Metal reports work that its watchdog killed as finished. The outputs would still hold an earlier
 //! run's right answer, and the time would look like a very fast run.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::Device;
+use crate::locks::unpoisoned;
 use crate::{Error, Result};
 
 pub(super) struct Receipts {
@@ -60,7 +61,7 @@ impl Receipts {
         queue: &wgpu::Queue,
         commands: wgpu::CommandBuffer,
     ) -> Option<wgpu::SubmissionIndex> {
-        let mut expected = self.expected.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut expected = unpoisoned(self.expected.lock());
         *expected = expected.wrapping_add(1);
         queue.submit([commands])
     }
@@ -69,7 +70,7 @@ impl Receipts {
 impl Device {
     /// Fails if any submission since the last check did not run to its end.
     pub(super) fn check_receipts(&self) -> Result<()> {
-        let mut expected = self.receipts.expected.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut expected = unpoisoned(self.receipts.expected.lock());
         let counted: u32 =
             self.read_raw(&self.receipts.count, 0..4, bytemuck::pod_read_unaligned)?;
         if std::mem::replace(&mut *expected, counted) == counted {
