@@ -142,7 +142,7 @@ fn bad_usage_gets_one_line_and_saves_nothing() {
         ("bench quick --device nonesuch", "no device matches 'nonesuch'; choose from"),
         ("bench quick --dtype f64", "use f32, f16 or bf16"),
         ("bench quick --dtype int64", "use f32, f16 or bf16"),
-        ("bench quick --kernel warp", "there are default, packed, simd, skinny"),
+        ("bench quick --kernel warp", "there are default, packed, simd, "),
         ("bench quick --sample-time nan", "number of seconds"),
         ("bench quick --out file/results", "cannot save results there"),
         ("bench matmul --m 0 --n 1 --k 1", "from 1 to"),

@@ -150,10 +150,10 @@ fn a_soak_reports_its_rates_and_a_wrong_result_with_its_time() {
 fn selftest_checks_each_kernel_and_names_the_build() {
     let folder = Folder::new();
     let printed = folder.run("selftest").out;
-    assert!(
-        printed.contains("shaders") && printed.contains("20 passed, 0 failed, 0 could not run"),
-        "{printed}"
-    );
+    // One more is for `simd-streaming`.
+    let cases = 20 + usize::from(printed.contains("AVX"));
+    assert!(printed.contains("shaders"), "{printed}");
+    assert!(printed.contains(&format!("{cases} passed, 0 failed, 0 could not run")), "{printed}");
     let rows = folder.record("selftest").results;
     assert!(
         ["packed", "skinny", "simd"]
