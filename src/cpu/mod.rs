@@ -11,6 +11,7 @@ mod probe;
 mod scan;
 
 use fearless_simd::Level;
+use fearless_simd::prelude::*;
 
 use crate::Result;
 use crate::op::{Product, Slot, Step};
@@ -96,12 +97,10 @@ pub fn instruction_set() -> &'static str {
     }
 }
 
-/// Whether the instruction set has 32 vector registers, not 16.
-fn has_32_registers(level: Level) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return level.as_avx512().is_some();
-    #[cfg(not(target_arch = "x86_64"))]
-    return !level.is_fallback();
+/// Whether the instruction set has 32 vector registers, not 16. Being constant, it spares
+/// compiling the other form of a kernel.
+const fn has_32_registers<S: Simd>() -> bool {
+    cfg!(target_arch = "aarch64") || S::f32s::LEN == 16
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

@@ -24,11 +24,7 @@ pub(super) fn run(level: Level, probe: &Probe, input: &Array, output: &mut Array
                 output.par_chunks_mut(3 * Probe::COLS).zip(input.par_chunks(3 * Probe::COLS));
             shares.for_each(|(output, input)| {
                 output.copy_from_slice(input);
-                if has_32_registers(level) {
-                    dispatch!(level, simd => multiply_add::<_, 24>(simd, rounds, output));
-                } else {
-                    dispatch!(level, simd => multiply_add::<_, 12>(simd, rounds, output));
-                }
+                dispatch!(level, simd => multiply_add(simd, rounds, output));
             });
         }
         ProbeKind::Read => {
@@ -52,7 +48,16 @@ pub(super) fn run(level: Level, probe: &Probe, input: &Array, output: &mut Array
 }
 
 #[inline(always)]
-fn multiply_add<S: Simd, const CHAINS: usize>(simd: S, rounds: u32, values: &mut [f32]) {
+fn multiply_add<S: Simd>(simd: S, rounds: u32, values: &mut [f32]) {
+    if const { has_32_registers::<S>() } {
+        multiply_add_in::<S, 24>(simd, rounds, values);
+    } else {
+        multiply_add_in::<S, 12>(simd, rounds, values);
+    }
+}
+
+#[inline(always)]
+fn multiply_add_in<S: Simd, const CHAINS: usize>(simd: S, rounds: u32, values: &mut [f32]) {
     let lanes = S::f32s::LEN;
     let (factor, term) =
         (S::f32s::splat(simd, black_box(1.0)), S::f32s::splat(simd, black_box(1.0)));

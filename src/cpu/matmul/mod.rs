@@ -15,7 +15,6 @@ use rayon::prelude::*;
 use self::operand::Operand;
 use self::output::Output;
 use self::tiles::{Tile, Tiling};
-use super::has_32_registers;
 use crate::Result;
 use crate::names::named;
 use crate::op::{Product, ProductShape, Slot};
@@ -104,11 +103,8 @@ impl Job<'_> {
                     let a_is_large = self.product.shape.m >= self.product.shape.n;
                     dispatch!(self.level, simd => skinny::multiply(simd, [a, b], a_is_large, tile, scratch, emit));
                 }
-                Kernel::Packed if has_32_registers(self.level) => {
-                    dispatch!(self.level, simd => packed::multiply::<_, 4>(simd, [a, b], symmetric, tile, scratch, emit));
-                }
                 Kernel::Packed => {
-                    dispatch!(self.level, simd => packed::multiply::<_, 2>(simd, [a, b], symmetric, tile, scratch, emit));
+                    dispatch!(self.level, simd => packed::multiply(simd, [a, b], symmetric, tile, scratch, emit));
                 }
             }
             Ok(())
@@ -156,9 +152,9 @@ mod tests {
                 out.extend(sums.chunks(pitch).take(rows).flat_map(|row| &row[..139]).copied())
             };
             dispatch!(Level::new(), simd => if wide {
-                packed::multiply::<_, 4>(simd, [a, b], false, &tile, scratch, emit);
+                packed::multiply_with::<_, 4>(simd, [a, b], false, &tile, scratch, emit);
             } else {
-                packed::multiply::<_, 2>(simd, [a, b], false, &tile, scratch, emit);
+                packed::multiply_with::<_, 2>(simd, [a, b], false, &tile, scratch, emit);
             });
             out
         };

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 
 use super::operand::Operand;
 use super::{Emit, Tile, WORKSPACE};
-use crate::cpu::prefetch;
+use crate::cpu::{has_32_registers, prefetch};
 
 /// Rows of the register tile.
 pub(super) const STRIP: usize = 6;
@@ -23,10 +23,26 @@ pub(super) const MAX_ROWS: usize = 32 * BAND;
 
 const _: () = assert!((DEPTH + MAX_ROWS) * MAX_COLS + BAND * A_PITCH <= WORKSPACE);
 
-/// Computes a tile with `VECTORS` vectors across the register tile. Of a `symmetric` result, the
-/// sums above the diagonal are left undefined.
+/// Computes a tile. Of a `symmetric` result, the sums above the diagonal are left undefined.
 #[inline(always)]
-pub(super) fn multiply<S: Simd, const VECTORS: usize>(
+pub(super) fn multiply<S: Simd>(
+    simd: S,
+    operands: [Operand; 2],
+    symmetric: bool,
+    tile: &Tile,
+    scratch: &mut [f32],
+    emit: Emit,
+) {
+    if const { has_32_registers::<S>() } {
+        multiply_with::<S, 4>(simd, operands, symmetric, tile, scratch, emit);
+    } else {
+        multiply_with::<S, 2>(simd, operands, symmetric, tile, scratch, emit);
+    }
+}
+
+/// With `VECTORS` vectors across the register tile.
+#[inline(always)]
+pub(super) fn multiply_with<S: Simd, const VECTORS: usize>(
     simd: S,
     [a, b]: [Operand; 2],
     symmetric: bool,
