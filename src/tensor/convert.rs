@@ -40,6 +40,12 @@ impl<'a> Floats<'a> {
         (0..length * self.dtype.size()).step_by(64).map(move |offset| start.wrapping_add(offset))
     }
 
+    /// The address of the first element, and the bytes of each.
+    #[inline(always)]
+    pub fn start_and_size(self) -> (*const u8, usize) {
+        (self.bytes.as_ptr(), self.dtype.size())
+    }
+
     /// The first `spare.len()` elements as f32: in place if they already are, else in `spare`.
     #[inline(always)]
     pub fn widened<'s>(self, spare: &'s mut [f32]) -> &'s [f32]

@@ -1,5 +1,6 @@
 //! Matrix products: the result is cut into tiles, and threads take them from a queue.
 
+mod micro;
 mod operand;
 mod output;
 mod packed;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::f32x4;
 use fearless_simd::prelude::*;
 
+use crate::cpu::prefetch;
 use crate::op::ProductShape;
 use crate::tensor::Array;
 use crate::tensor::convert::Floats;
@@ -19,6 +20,26 @@ pub(super) struct Operand<'a> {
     pitch: usize,
     /// Whether a line's terms are adjacent in memory.
     pub k_major: bool,
+}
+
+/// Lines that will be read soon.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    start: *const u8,
+    line_bytes: usize,
+    term_bytes: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    pub fn skip_lines(self, lines: usize) -> Self {
+        Self { start: self.start.wrapping_add(lines * self.line_bytes), ..self }
+    }
+
+    #[inline(always)]
+    pub fn fetch(self, term: usize) {
+        prefetch(self.start.wrapping_add(term * self.term_bytes));
+    }
 }
 
 impl<'a> Operand<'a> {
@@ -42,6 +63,19 @@ impl<'a> Operand<'a> {
         self.data.from(if self.k_major { line * self.pitch + k } else { k * self.pitch + line })
     }
 
+    /// The lines from one on, from term `k` on. Lines that are not contiguous are not fetched.
+    #[inline(always)]
+    pub fn ahead(self, line: usize, k: usize) -> Ahead {
+        let (start, size) = self.at(line, k).start_and_size();
+        let term_bytes = if self.k_major { size } else { 0 };
+        Ahead { start, line_bytes: self.pitch * term_bytes, term_bytes }
+    }
+
+    /// Whether lines of f32 are a multiple of 4 KiB apart, and so share sets of the L1 cache.
+    pub fn crowds_cache_sets(self) -> bool {
+        self.pitch.is_multiple_of(1024)
+    }
+
     /// The terms `k` of each line, if they can be read where they are. The last stands for missing ones.
     #[inline(always)]
     pub fn lines_in_place<const N: usize>(
@@ -49,9 +83,7 @@ impl<'a> Operand<'a> {
         lines: Range<usize>,
         k: Range<usize>,
     ) -> Option<[&'a [f32]; N]> {
-        // Lines that are a multiple of 4 KiB apart would crowd the same sets of the L1 cache.
-        let data =
-            self.data.as_f32().filter(|_| self.k_major && !self.pitch.is_multiple_of(1024))?;
+        let data = self.data.as_f32().filter(|_| self.k_major)?;
         Some(std::array::from_fn(|line| {
             &data[(lines.start + line).min(lines.end - 1) * self.pitch..][k.clone()]
         }))

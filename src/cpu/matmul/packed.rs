@@ -1,4 +1,4 @@
-//! The loop nest and micro-kernel for products that arithmetic bounds.
+//! The loop nest for products that arithmetic bounds.
 //!
 //! A block of B is packed into panels that stay in the L2 cache. Strips of six rows of A, packed or
 //! in place, sweep across it from L1, each with a tile of sums in registers. Between blocks the
@@ -6,16 +6,13 @@
 
 use fearless_simd::prelude::*;
 
+use super::micro::{DEPTH, MicroKernel, STRIP, lines_ahead};
 use super::operand::Operand;
 use super::{Emit, Tile, WORKSPACE};
-use crate::cpu::{has_32_registers, prefetch};
+use crate::cpu::has_32_registers;
 
-/// Rows of the register tile.
-pub(super) const STRIP: usize = 6;
 /// Rows that are transposed, and finished, at a time.
 const BAND: usize = 8 * STRIP;
-/// Terms in a block of B.
-const DEPTH: usize = 256;
 /// The extra cache line keeps the rows of a strip in different cache sets.
 const A_PITCH: usize = DEPTH + 16;
 pub(super) const MAX_COLS: usize = 256;
@@ -54,6 +51,8 @@ pub(super) fn multiply_with<S: Simd, const VECTORS: usize>(
     let (panels, scratch) = scratch.split_at_mut(DEPTH * MAX_COLS);
     let (strips, sums) = scratch.split_at_mut(BAND * A_PITCH);
     let pitch = tile.cols.len().next_multiple_of(width);
+    // A wide panel sweeps the strip out of the L1 cache wherever it lies.
+    let is_worth_packing = a.crowds_cache_sets() && width < 64;
     let blocks = tile.k.len().div_ceil(DEPTH).max(1);
 
     for block in 0..blocks {
@@ -72,7 +71,8 @@ pub(super) fn multiply_with<S: Simd, const VECTORS: usize>(
             }
             for row in (band..band_end).step_by(STRIP) {
                 let lines = row..band_end.min(row + STRIP);
-                let strip = match a.lines_in_place(lines.clone(), k.clone()) {
+                let in_place = a.lines_in_place(lines.clone(), k.clone());
+                let strip = match in_place.filter(|_| !is_worth_packing) {
                     Some(strip) => strip,
                     None => {
                         if a.k_major {
@@ -82,94 +82,29 @@ pub(super) fn multiply_with<S: Simd, const VECTORS: usize>(
                         std::array::from_fn(|line| &strips[(first + line) * A_PITCH..])
                     }
                 };
-                let cols = if symmetric {
-                    (row + STRIP).saturating_sub(tile.cols.start).min(pitch)
-                } else {
-                    pitch
-                };
+                let end = if symmetric { tile.cols.end.min(row + STRIP) } else { tile.cols.end };
+                let cols = end.saturating_sub(tile.cols.start);
+                let next_strip = a.ahead((row + STRIP).min(tile.rows.end - 1), k.start);
                 for (index, col) in (0..cols).step_by(width).enumerate() {
-                    // Each panel fetches a row of the next strip.
-                    if a.k_major && index < STRIP && row + STRIP + index < tile.rows.end {
-                        a.at(row + STRIP + index, k.start).cache_lines(k.len()).for_each(prefetch);
-                    }
+                    // The first panels each fetch lines of the next strip.
+                    let ahead = next_strip.skip_lines(STRIP.min(index * lines_ahead(VECTORS)));
                     let panel = &panels[col * k.len()..][..width * k.len()];
-                    micro_kernel::<S, VECTORS>(
-                        simd,
-                        strip,
-                        panel,
-                        &mut sums[(row - band) * pitch + col..],
-                        pitch,
-                        block > 0,
-                    );
+                    let sums = &mut sums[(row - band) * pitch + col..];
+                    let work = MicroKernel { strip, ahead, panel, sums, pitch, add: block > 0 };
+                    let fetches = index * lines_ahead(VECTORS) < STRIP;
+                    // An edge or the diagonal leaves part of a panel unused.
+                    match (cols - col).div_ceil(S::f32s::LEN) {
+                        1 => work.multiply::<S, VECTORS, 1, true>(simd),
+                        2 if VECTORS > 2 => work.multiply::<S, VECTORS, 2, true>(simd),
+                        3 if VECTORS > 3 => work.multiply::<S, VECTORS, 3, true>(simd),
+                        _ if fetches => work.multiply::<S, VECTORS, VECTORS, true>(simd),
+                        _ => work.multiply::<S, VECTORS, VECTORS, false>(simd),
+                    }
                 }
             }
             if block + 1 == blocks {
                 emit(band, band_end - band, sums, pitch);
             }
-        }
-    }
-}
-
-/// Multiplies a strip by a panel, and stores the register tile in `sums` or adds it there.
-#[inline(always)]
-fn micro_kernel<S: Simd, const VECTORS: usize>(
-    simd: S,
-    strip: [&[f32]; STRIP],
-    panel: &[f32],
-    sums: &mut [f32],
-    pitch: usize,
-    add: bool,
-) {
-    const UNROLL: usize = 4;
-    let lanes = S::f32s::LEN;
-    let width = VECTORS * lanes;
-    let depth = (panel.len() / width).min(DEPTH);
-    for line in strip {
-        assert!(line.len() >= depth);
-    }
-    let sums = &mut sums[..(STRIP - 1) * pitch + width];
-    for row in 0..STRIP {
-        prefetch(&sums[row * pitch]);
-    }
-
-    let mut tile = [[S::f32s::splat(simd, 0.0); VECTORS]; STRIP];
-    for (group, terms) in (0..depth / UNROLL).zip(panel.chunks_exact(UNROLL * width)) {
-        for step in 0..UNROLL {
-            let k = group * UNROLL + step;
-            // SAFETY: `k` is below `depth`.
-            unsafe { add_outer_product(simd, &mut tile, strip, k, &terms[step * width..]) };
-        }
-    }
-    for k in depth - depth % UNROLL..depth {
-        // SAFETY: as above.
-        unsafe { add_outer_product(simd, &mut tile, strip, k, &panel[k * width..]) };
-    }
-
-    for (row, vectors) in tile.into_iter().enumerate() {
-        let sums = &mut sums[row * pitch..][..width];
-        for (index, vector) in vectors.into_iter().enumerate() {
-            let sums = &mut sums[index * lanes..][..lanes];
-            if add { vector + S::f32s::from_slice(simd, sums) } else { vector }.store_slice(sums);
-        }
-    }
-}
-
-/// # Safety
-/// Each line of `strip` must have a term `k`. Checks in this loop would halve its speed.
-#[inline(always)]
-unsafe fn add_outer_product<S: Simd, const VECTORS: usize>(
-    simd: S,
-    tile: &mut [[S::f32s; VECTORS]; STRIP],
-    strip: [&[f32]; STRIP],
-    k: usize,
-    terms: &[f32],
-) {
-    let lanes = S::f32s::LEN;
-    for (row, sums) in tile.iter_mut().enumerate() {
-        // SAFETY: the caller's promise.
-        let left = S::f32s::splat(simd, unsafe { *strip[row].get_unchecked(k) });
-        for (index, sum) in sums.iter_mut().enumerate() {
-            *sum = left.mul_add(S::f32s::from_slice(simd, &terms[index * lanes..][..lanes]), *sum);
         }
     }
 }

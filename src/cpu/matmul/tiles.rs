@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Kernel, packed, skinny};
+use super::{Kernel, micro, packed, skinny};
 use crate::op::{Product, ProductShape};
 
 /// Less work than this does not repay waking a thread.
@@ -14,7 +14,7 @@ const MAX_TILES_PER_THREAD: usize = 8;
 /// A result no larger than this with a long sum is shared along the sum.
 const SPLIT_OUTPUT: usize = 96 * 96;
 const SPLIT_PART: usize = 2048;
-/// Tile widths are multiples of this, and heights of [`packed::STRIP`].
+/// Tile widths are multiples of this, and heights of [`micro::STRIP`].
 const COLUMN_UNIT: usize = 16;
 
 /// A rectangle of one matrix of the result, and the terms of its sums.
@@ -74,7 +74,7 @@ impl Tiling {
         for cols in cut(0..n, across, COLUMN_UNIT) {
             let first = if product.symmetric { cols.start } else { 0 };
             let pieces = (down * (m - first)).div_ceil(m);
-            tiles.extend(cut(first..m, pieces, packed::STRIP).map(|rows| Tile {
+            tiles.extend(cut(first..m, pieces, micro::STRIP).map(|rows| Tile {
                 matrix: 0,
                 rows,
                 cols: cols.clone(),
