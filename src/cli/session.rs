@@ -179,7 +179,7 @@ impl Session<'_> {
         let (flops, bytes) =
             case.op.recipe().map_or((0.0, 0), |recipe| (recipe.flops(), recipe.bytes()));
         let slowest = flops / FLOPS_PER_SECOND;
-        let reference = if case.reference_bytes() > 0 { slowest } else { 0.0 };
+        let reference = if crate::verify::recomputes(&case.op) { slowest } else { 0.0 };
         let running = 10.0 * predicted.unwrap_or(slowest) + 20.0 * self.job.settings.sample_time;
         PATIENCE + running + reference + bytes as f64 / BYTES_PER_SECOND
     }

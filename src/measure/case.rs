@@ -9,7 +9,7 @@ use crate::gpu::kernel::Layout;
 use crate::op::{Coefficients, NewtonSchulzOptions, Op, ProbeKind, Recipe};
 use crate::record::{Params, Row};
 use crate::tensor::{Array, Spec, memory};
-use crate::verify::{Verifier, inputs};
+use crate::verify::{Verifier, inputs, working_bytes};
 
 /// An operation, and which kernels run it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,23 +79,9 @@ impl Case {
                 .interface()
                 .chain(on_device)
                 .map(Spec::bytes)
-                .fold(self.reference_bytes(), u64::saturating_add),
+                .fold(working_bytes(&self.op), u64::saturating_add),
         )?;
         inputs(&self.op, seed)
-    }
-
-    /// What verification holds in f64.
-    pub(crate) fn reference_bytes(&self) -> u64 {
-        let elements = match &self.op {
-            Op::NewtonSchulz(iteration) => 7.0 * iteration.rows as f64 * iteration.cols as f64,
-            Op::Matmul(matmul) if matmul.relu => {
-                let [m, n, k] =
-                    [matmul.shape.m, matmul.shape.n, matmul.shape.k].map(|side| side as f64);
-                2.0 * (m * n + m * k + n * k)
-            }
-            _ => 0.0,
-        };
-        (8.0 * elements) as u64
     }
 
     /// The case's row before anything is measured.

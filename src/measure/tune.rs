@@ -15,6 +15,9 @@ const MARGIN: f64 = 1.02;
 /// A stand-in for a large case is no larger and no longer than these.
 const STAND_IN_ELEMENTS: usize = 1 << 26;
 const STAND_IN_SECONDS: f64 = 0.15;
+/// Far past the last class, a longer side or batch only slows verification.
+const STAND_IN_SIDE: usize = 1 << 20;
+const STAND_IN_BATCH: usize = 1 << 15;
 
 /// The tuning of one class.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,7 +91,10 @@ fn stand_in(device: &Device, step: &Step) -> Result<Op> {
     match step {
         Step::Product(product) => {
             let mut shape = product.shape.clone();
-            shape.batch = vec![shape.count()];
+            shape.batch = vec![shape.count().min(STAND_IN_BATCH)];
+            for side in [&mut shape.m, &mut shape.n, &mut shape.k] {
+                *side = STAND_IN_SIDE.min(*side);
+            }
             let elements = |shape: &ProductShape| {
                 [shape.a(), shape.b(), shape.out()].map(|spec| spec.elements())
             };
@@ -146,6 +152,16 @@ pub(crate) fn common_ops(dtype: DType) -> Vec<Op> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stand_in_for_a_thin_product_is_cheap_to_verify() {
+        let cpu = Device::open("cpu").unwrap();
+        for [m, n, k] in [[1 << 30, 1, 1], [1, 1 << 30, 1], [1, 1, 1 << 30]] {
+            let op = Op::Matmul(Matmul::new(ProductShape::new(m, n, k, DType::F32)));
+            let small = stand_in(&cpu, op.recipe().unwrap().steps().next().unwrap()).unwrap();
+            assert!(crate::verify::working_bytes(&small) < 256 << 20, "{small:?}");
+        }
+    }
 
     #[test]
     fn a_stand_in_is_small_and_has_the_same_kernels() {

@@ -67,11 +67,21 @@ pub(crate) fn require_free(needed: u64) -> Result<()> {
     // A container's "free" figure counts reclaimable file cache as used, so take its own.
     let container =
         system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    let free = system.available_memory().min(container.unwrap_or(u64::MAX));
-    let unknown = system.available_memory() == 0;
-    if needed <= free || unknown {
+    let available = Some(system.available_memory()).filter(|&bytes| bytes > 0);
+    let free = [available, container, address_space_left()].into_iter().flatten().min();
+    if free.is_none_or(|free| needed <= free) {
         Ok(())
     } else {
         Err(Error::OutOfMemory { needed, place: "host" })
     }
+}
+
+/// What `ulimit -v` leaves on Linux, where clusters often set it.
+fn address_space_left() -> Option<u64> {
+    let number_after = |file: &str, label: &str| -> Option<u64> {
+        let text = std::fs::read_to_string(file).ok()?;
+        text.split_once(label)?.1.split_whitespace().next()?.parse().ok()
+    };
+    let limit = number_after("/proc/self/limits", "Max address space")?;
+    Some(limit.saturating_sub(1024 * number_after("/proc/self/status", "VmSize:")?))
 }

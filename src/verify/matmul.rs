@@ -49,6 +49,20 @@ pub(super) fn check(matmul: &Matmul, inputs: &[Array], out: &Array) -> Verdict {
     Ok(relative(errors, magnitudes))
 }
 
+pub(super) fn working_bytes(matmul: &Matmul, threads: usize) -> f64 {
+    let shape = &matmul.shape;
+    let [m, n, k] = [shape.m, shape.n, shape.k].map(|side| side as f64);
+    let at_once = shape.count().min(threads) as f64;
+    // Norms, weights and bias; and the row that each thread is on.
+    let lines = at_once * (8.0 * m + 20.0 * n) + 16.0 * n * threads.min(shape.m) as f64;
+    if matmul.relu {
+        return lines + at_once * 16.0 * (m * n + m * k + n * k);
+    }
+    let projected = size_of::<Bands>() + 8 * shape.n.min(BANDS);
+    let widened = 4.0 * (at_once * (m + n)).min((threads * GROUP) as f64);
+    lines + k * (at_once * projected as f64 + widened)
+}
+
 /// Sums of squares: of the errors, and of the expected values.
 type Squares = (f64, f64);
 

@@ -66,6 +66,24 @@ impl Verifier {
     }
 }
 
+/// Whether the check repeats the whole operation in f64.
+#[cfg(feature = "cli")]
+pub(crate) fn recomputes(op: &Op) -> bool {
+    matches!(op, Op::NewtonSchulz(_)) || matches!(op, Op::Matmul(matmul) if matmul.relu)
+}
+
+/// About the most memory that a check holds beside the tensors. For a thin shape it exceeds theirs.
+pub(crate) fn working_bytes(op: &Op) -> u64 {
+    let threads = rayon::current_num_threads();
+    let bytes = match op {
+        Op::Matmul(matmul) => matmul::working_bytes(matmul, threads),
+        Op::Scan(scan) => scan::working_bytes(scan, threads),
+        Op::NewtonSchulz(iteration) => 7.0 * 8.0 * iteration.rows as f64 * iteration.cols as f64,
+        Op::Add(_) | Op::Probe(_) => 0.0,
+    };
+    bytes as u64
+}
+
 /// The relative error that a check found, or what was wrong.
 type Verdict = Result<f64, String>;
 

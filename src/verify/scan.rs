@@ -65,6 +65,11 @@ pub(super) fn check(
     slabs.try_reduce(|| 0.0, |a, b| Ok(a.max(b)))
 }
 
+pub(super) fn working_bytes(scan: &Scan, threads: usize) -> f64 {
+    let [outer, _, inner] = scan.extents();
+    (outer.min(threads) * size_of::<(Running, Sizes)>()) as f64 * inner as f64
+}
+
 /// How large a line's elements and results have been so far.
 #[derive(Clone, Copy, Default)]
 struct Sizes {

@@ -78,7 +78,33 @@ fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
         (rows[0].status, rows[0].median_s, rows[1].status),
         (Status::Skipped, None, Status::Ok)
     );
-    assert!(rows[0].reason.as_ref().unwrap().contains("needs 32000032000000 bytes"));
+    // The verifier's share depends on the number of threads.
+    let reason = rows[0].reason.as_ref().unwrap();
+    let needed: f64 = reason.split(' ').find_map(|word| word.parse().ok()).unwrap();
+    assert!((3.2e13..3.201e13).contains(&needed), "{reason}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_thin_case_whose_check_would_pass_a_memory_cap_is_skipped() {
+    let folder = Folder::new();
+    for case in [
+        "matmul --m 1 --n 1 --k 30000000",
+        "matmul --m 1 --n 70000000 --k 1",
+        "scan --rows 1 --cols 70000000 --dim 0",
+    ] {
+        let line = format!("bench {case} --dtype f32 --device cpu --no-tune --format json {BRISK}");
+        let output = std::process::Command::new("sh")
+            .args(["-c", &format!("ulimit -v 2097152 && exec \"$0\" {line}")])
+            .arg(env!("CARGO_BIN_EXE_tilemark"))
+            .current_dir(folder.path(""))
+            .envs([("TILEMARK_CACHE_DIR", "cache"), ("RAYON_NUM_THREADS", "2")])
+            .output()
+            .unwrap();
+        let record: tilemark::record::Record = serde_json::from_slice(&output.stdout).unwrap();
+        let row = &record.results[0];
+        assert_eq!(row.status, Status::Skipped, "{case}: {:?}", row.reason);
+    }
 }
 
 #[test]
