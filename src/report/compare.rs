@@ -14,6 +14,8 @@ use crate::setters::setters;
 
 /// Noise between runs is about this many times what one run's samples show.
 const BETWEEN_RUNS: f64 = 2.0;
+/// Our kernels fill a core better than the pace's product does, and lose more when it is shared.
+const PACE_EXPONENT: f64 = 1.5;
 
 /// How two runs are compared.
 #[derive(Clone, Debug)]
@@ -289,7 +291,7 @@ fn judge(old: &Case, new: &Case, threshold: f64, is_one_device: bool) -> Option<
     let (slow, fast) = if is_slower { (&new.row, &old.row) } else { (&old.row, &new.row) };
     // What the CPU itself lost between the runs is no change of the case.
     let paces = fast.host_pace.zip(slow.host_pace).filter(|&(_, slow)| is_one_device && slow > 0.0);
-    let excused = paces.map_or(1.0, |(fast, slow)| (fast / slow).max(1.0));
+    let excused = paces.map_or(1.0, |(fast, slow)| (fast / slow).max(1.0).powf(PACE_EXPONENT));
     let allowed = excused * (1.0 + threshold.max(noise_of(old).hypot(noise_of(new))));
     // Other programs only ever add time, and seldom to every sample. So a real change moves the
     // fastest sample too.

@@ -38,7 +38,7 @@ fn noise_a_lucky_sample_and_a_slower_host_each_excuse_a_slowdown() {
     let mut old = run_on("a", "Card", &[(1, 1.0)]);
     old["results"][0]["host_pace"] = 100.into();
     for (field, value, status) in
-        [("ci_high_s", 1.5, 0), ("min_s", 1.0, 0), ("host_pace", 85.0, 0), ("host_pace", 99.0, 1)]
+        [("ci_high_s", 1.5, 0), ("min_s", 1.0, 0), ("host_pace", 93.0, 0), ("host_pace", 96.0, 1)]
     {
         let mut new = run_on("a", "Card", &[(1, 1.2)]);
         new["results"][0][field] = value.into();
