@@ -47,12 +47,12 @@ impl AtomicFile {
 
     /// Runs `write` on the temporary file, and names the destination if it fails.
     pub fn write(&mut self, write: impl FnOnce(&mut File) -> std::io::Result<()>) -> Result<()> {
-        write(self.temporary.as_file_mut()).map_err(|error| Error::file(&self.path, error))
+        write(self.temporary.as_file_mut()).map_err(|error| Error::io(&self.path, error))
     }
 
     pub fn commit(mut self) -> Result<()> {
         self.write(|file| file.sync_all())?;
-        self.temporary.persist(&self.path).map_err(|error| Error::file(&self.path, error.error))?;
+        self.temporary.persist(&self.path).map_err(|error| Error::io(&self.path, error.error))?;
         Ok(())
     }
 

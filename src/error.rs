@@ -1,6 +1,7 @@
 //! The one error type of the crate.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 /// The result of anything in this crate that can fail.
@@ -56,6 +57,17 @@ impl Error {
 
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::File { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    /// The system's own words, and the cure for the usual causes.
+    pub(crate) fn io(path: &Path, error: std::io::Error) -> Self {
+        let cure = match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => "; check the path",
+            ErrorKind::PermissionDenied => "; check its permissions and its folder's",
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; free some space",
+            _ => "",
+        };
+        Self::file(path, format!("{error}{cure}"))
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) fn result(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::file("standard output".as_ref(), error))
+            Err(Error::io("standard output".as_ref(), error))
         }
         _ => Ok(()),
     }

@@ -70,7 +70,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Ending> {
 
     let mut links = None;
     if let Some(folder) = &arguments.svg {
-        std::fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
+        std::fs::create_dir_all(folder).map_err(|error| Error::io(folder, error))?;
         report
             .charts()
             .iter()

@@ -34,10 +34,13 @@ impl Destination {
                 continue;
             }
             match File::create_new(&destination.json) {
-                Ok(_) => return destination.save(record).map(|()| destination),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
                 Err(error) => return Err(unwritable(error)),
             }
+            // An empty file would trouble every later report of the folder.
+            let give_up_name = |_: &Error| drop(std::fs::remove_file(&destination.json));
+            return destination.save(record).inspect_err(give_up_name).map(|()| destination);
         }
         unreachable!("a folder holds finitely many names")
     }

@@ -72,7 +72,7 @@ impl Record {
 const MOST_BYTES: u64 = 256 << 20;
 
 pub(super) fn read_whole(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |error| Error::file(path, error);
+    let unreadable = |error| Error::io(path, error);
     let file = File::open(path).map_err(unreadable)?;
     let (size, mut bytes) = (file.metadata().map_err(unreadable)?.len(), Vec::new());
     if size <= MOST_BYTES {

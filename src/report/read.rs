@@ -112,7 +112,7 @@ pub(super) fn fleet(
 
 /// Links to folders are not followed, because they can form a ring.
 fn gather(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
-    let entries = std::fs::read_dir(folder).map_err(|error| Error::file(folder, error))?;
+    let entries = std::fs::read_dir(folder).map_err(|error| Error::io(folder, error))?;
     let mut entries: Vec<_> = entries
         .flatten()
         .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))

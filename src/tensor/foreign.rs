@@ -66,7 +66,7 @@ impl Stored {
         path: &Path,
     ) -> Result<Loaded> {
         let mut fill = |bytes: &mut [u8]| {
-            source.read_exact(bytes).map_err(|error| Error::file(path, error))?;
+            source.read_exact(bytes).map_err(|error| Error::io(path, error))?;
             if big_endian {
                 bytes.chunks_exact_mut(self.size()).for_each(<[u8]>::reverse);
             }

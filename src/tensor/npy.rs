@@ -28,8 +28,8 @@ struct Header {
 /// Reads a file. f64, integer and bool data become f32.
 pub fn read(path: impl AsRef<Path>) -> Result<Loaded> {
     let path = path.as_ref();
-    let file = File::open(path).map_err(|error| Error::file(path, error))?;
-    let metadata = file.metadata().map_err(|error| Error::file(path, error))?;
+    let file = File::open(path).map_err(|error| Error::io(path, error))?;
+    let metadata = file.metadata().map_err(|error| Error::io(path, error))?;
     if metadata.is_dir() {
         return Err(Error::file(path, "is a folder; name a .npy or .safetensors file"));
     }

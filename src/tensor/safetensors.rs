@@ -30,8 +30,8 @@ impl Reader {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let fail = |cause: String| Error::file(path, cause);
-        let mut file = File::open(path).map_err(|error| Error::file(path, error))?;
-        let held = file.metadata().map_err(|error| Error::file(path, error))?.len();
+        let mut file = File::open(path).map_err(|error| Error::io(path, error))?;
+        let held = file.metadata().map_err(|error| Error::io(path, error))?.len();
         let mut start = [0; 8];
         file.read_exact(&mut start)
             .map_err(|error| fail(format!("truncated or unreadable: {error}")))?;
@@ -45,7 +45,7 @@ impl Reader {
             )));
         }
         let mut text = vec![0; length as usize];
-        file.read_exact(&mut text).map_err(|error| Error::file(path, error))?;
+        file.read_exact(&mut text).map_err(|error| Error::io(path, error))?;
         let header: Metadata = serde_json::from_slice(&text)
             .map_err(|error| fail(format!("has a damaged header ({error}); save it again")))?;
         let (promised, held) = (header.data_len() as u64, held - 8 - length);
@@ -108,7 +108,7 @@ impl Reader {
     fn seek_to(&mut self, name: &str) -> Result<TensorInfo> {
         let info = self.info(name)?.clone();
         let start = SeekFrom::Start(self.data_start + info.data_offsets.0 as u64);
-        self.file.seek(start).map_err(|error| Error::file(&self.path, error))?;
+        self.file.seek(start).map_err(|error| Error::io(&self.path, error))?;
         Ok(info)
     }
 }

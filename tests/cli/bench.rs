@@ -86,6 +86,15 @@ fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_folder_that_takes_no_bytes_is_left_empty() {
+    let folder = Folder::new();
+    let output = folder.limited("-f 0", "bench matmul --m 4 --n 4 --k 4");
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    assert_eq!(folder.files_in("results"), [] as [std::path::PathBuf; 0]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_thin_case_whose_check_would_pass_a_memory_cap_is_skipped() {
     let folder = Folder::new();
     for case in [
@@ -93,14 +102,8 @@ fn a_thin_case_whose_check_would_pass_a_memory_cap_is_skipped() {
         "matmul --m 1 --n 70000000 --k 1",
         "scan --rows 1 --cols 70000000 --dim 0",
     ] {
-        let line = format!("bench {case} --dtype f32 --device cpu --no-tune --format json {BRISK}");
-        let output = std::process::Command::new("sh")
-            .args(["-c", &format!("ulimit -v 2097152 && exec \"$0\" {line}")])
-            .arg(env!("CARGO_BIN_EXE_tilemark"))
-            .current_dir(folder.path(""))
-            .envs([("TILEMARK_CACHE_DIR", "cache"), ("RAYON_NUM_THREADS", "2")])
-            .output()
-            .unwrap();
+        let line = format!("bench {case} --dtype f32 --no-tune --format json {BRISK}");
+        let output = folder.limited("-v 2097152", &line);
         let record: tilemark::record::Record = serde_json::from_slice(&output.stdout).unwrap();
         let row = &record.results[0];
         assert_eq!(row.status, Status::Skipped, "{case}: {:?}", row.reason);

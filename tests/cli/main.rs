@@ -52,6 +52,18 @@ impl Folder {
         command
     }
 
+    /// Runs a command line under a `ulimit`.
+    #[cfg(target_os = "linux")]
+    fn limited(&self, limit: &str, line: &str) -> std::process::Output {
+        let script = format!("trap '' XFSZ; ulimit {limit} && exec \"$0\" {line} --device cpu");
+        Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_tilemark")])
+            .current_dir(self.0.path())
+            .envs([("TILEMARK_CACHE_DIR", "cache"), ("RAYON_NUM_THREADS", "2")])
+            .output()
+            .unwrap()
+    }
+
     fn try_run(&self, line: &str) -> Ran {
         let output = self.command(line).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

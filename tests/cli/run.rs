@@ -95,6 +95,7 @@ fn a_refusal_names_its_cause_and_leaves_the_output_as_it_was() {
     for (line, cause) in [
         ("matmul a.npy a.npy -o c.npy", "cannot multiply 2x3 by 2x3"),
         ("matmul a.npy absent.npy -o c.npy", "absent.npy: "),
+        ("scan absent.npy -o c.npy", "; check the path"),
         ("matmul a.npy a.npy --transpose-b --bias v.npy -o c.npy", "it needs 2 values"),
         ("matmul a.npy v.npy --kernel warp -o c.npy", "it has default, "),
         ("scan a.npy --dim 2 -o c.npy", "use -2 to 1"),

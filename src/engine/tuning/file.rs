@@ -73,7 +73,7 @@ impl Tuning {
         refusal.map_or(Ok(()), |state| Err(Error::file(path, state)))?;
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)
-            .map_err(|error| Error::file(path, error))?;
+            .map_err(|error| Error::io(path, error))?;
         let text = serde_json::to_vec_pretty(&self.contents).expect("every key is a string");
         AtomicFile::save(path, &text)
     }
