@@ -41,7 +41,7 @@ impl<'a> Disjoint<'a> {
     /// # Safety
     /// No other live range may overlap this one.
     #[inline(always)]
-    pub unsafe fn indices(&self, start: usize, length: usize) -> &'a mut [i64] {
+    pub unsafe fn values<T: bytemuck::Pod>(&self, start: usize, length: usize) -> &'a mut [T] {
         // SAFETY: the caller's promise.
         bytemuck::cast_slice_mut(unsafe { self.bytes(start, length) })
     }

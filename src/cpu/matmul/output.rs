@@ -26,6 +26,8 @@ pub(super) struct Output<'a> {
     addends: Vec<(Floats<'a>, f32)>,
     bias: Option<Floats<'a>>,
     out: Disjoint<'a>,
+    /// Whether the sums are the result as they stand.
+    is_copy: bool,
 }
 
 impl<'a> Output<'a> {
@@ -38,7 +40,11 @@ impl<'a> Output<'a> {
         let addends =
             product.addends.iter().map(|&(slot, weight)| (read(slot).floats(), weight)).collect();
         let bias = product.bias.map(|slot| read(slot).floats());
-        Self { level, product, addends, bias, out: Disjoint::new(out) }
+        let is_copy = out.dtype() == DType::F32
+            && (product.alpha, product.diagonal) == (1.0, 0.0)
+            && !(product.relu || product.symmetric || bias.is_some())
+            && product.addends.is_empty();
+        Self { level, product, addends, bias, out: Disjoint::new(out), is_copy }
     }
 
     /// Finishes and stores some rows of a tile. Of a symmetric result it takes what lies on and
@@ -60,14 +66,19 @@ impl<'a> Output<'a> {
         sums: &mut [f32],
         pitch: usize,
     ) {
+        if self.is_copy {
+            for (row, sums) in rows.zip(sums.chunks(pitch)) {
+                self.prefetch_after(tile, row);
+                let start = self.position(tile.matrix, row, tile.cols.start);
+                // SAFETY: the range lies in the caller's rows of its tile.
+                let to = unsafe { self.out.values(start, tile.cols.len()) };
+                copy(simd, &sums[..tile.cols.len()], to);
+            }
+            return;
+        }
         let mut spare = [0.0; RUN];
         for (row, sums) in rows.clone().zip(sums.chunks_mut(pitch)) {
-            if row + AHEAD < tile.rows.end {
-                self.prefetch(
-                    self.position(tile.matrix, row + AHEAD, tile.cols.start),
-                    tile.cols.len().min(RUN),
-                );
-            }
+            self.prefetch_after(tile, row);
             let end =
                 if self.product.symmetric { tile.cols.end.min(row + 1) } else { tile.cols.end };
             let sums = &mut sums[..end.saturating_sub(tile.cols.start)];
@@ -127,7 +138,12 @@ impl<'a> Output<'a> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, position: usize, length: usize) {
+    fn prefetch_after(&self, tile: &Tile, row: usize) {
+        if row + AHEAD >= tile.rows.end {
+            return;
+        }
+        let position = self.position(tile.matrix, row + AHEAD, tile.cols.start);
+        let length = tile.cols.len().min(RUN);
         self.out.cache_lines(position, length).for_each(prefetch);
         for (addend, _) in &self.addends {
             addend.from(position).cache_lines(length).for_each(prefetch);
@@ -136,5 +152,18 @@ impl<'a> Output<'a> {
 
     fn position(&self, matrix: usize, row: usize, col: usize) -> usize {
         (matrix * self.product.shape.m + row) * self.product.shape.n + col
+    }
+}
+
+/// For rows this short, a call to `memcpy` costs more than the copy.
+#[inline(always)]
+fn copy<S: Simd>(simd: S, from: &[f32], to: &mut [f32]) {
+    let whole = from.len() - from.len() % S::f32s::LEN;
+    for (from, to) in from.chunks_exact(S::f32s::LEN).zip(to.chunks_exact_mut(S::f32s::LEN)) {
+        // Adding zero keeps the compiler from turning this loop into that call.
+        (S::f32s::from_slice(simd, from) + 0.0).store_slice(to);
+    }
+    if whole < from.len() {
+        to[whole..].copy_from_slice(&from[whole..]);
     }
 }

@@ -69,7 +69,7 @@ impl Job<'_> {
         let (mut values, indices) = unsafe {
             (
                 self.values.floats(start, length),
-                self.indices.as_ref().map(|indices| indices.indices(start, length)),
+                self.indices.as_ref().map(|indices| indices.values(start, length)),
             )
         };
         values.write(
