@@ -20,6 +20,8 @@ use crate::verify::Verifier;
 const MEMORY_BOUND_FLOPS_PER_BYTE: u64 = 32;
 /// A case that needs more copies to overflow the cache is bound by latency, not by memory.
 const MOST_COPIES: u64 = 64;
+/// So is one whose copies would have more steps than this in all.
+const MOST_STEPS: u64 = 20_000;
 
 /// The time for repeating disturbed cases, in sampling budgets.
 const SPARE_AT_FIRST: f64 = 6.0;
@@ -167,13 +169,10 @@ impl Bench {
     ) -> Result<Vec<Vec<Span>>> {
         let inputs = case.inputs(device, self.settings.seed)?;
         self.tune_for(device, case)?;
-        let cache = host::cache_bytes(device.info());
-        let needed = (2 * cache).div_ceil(row.bytes.max(1));
-        let rotates = self.settings.rotate
-            && needed <= MOST_COPIES
-            && row.flops < MEMORY_BOUND_FLOPS_PER_BYTE * row.bytes
-            && !row.is_about_device();
-        let mut copies = if rotates { needed as usize } else { 1 };
+        let (cache, steps) = (host::cache_bytes(device.info()), case.op.recipe()?.steps().count());
+        let rotates = self.settings.rotate && !row.is_about_device();
+        let mut copies =
+            if rotates { copies_to_overflow(cache, row.bytes, row.flops, steps) } else { 1 };
         let mut prepared = match case.prepare_copies(device, &inputs, copies) {
             Err(Error::OutOfMemory { .. }) if copies > 1 => {
                 copies = 1;
@@ -253,5 +252,27 @@ impl Bench {
             error = error.max(self.verifier.check(op, inputs, copy)?);
         }
         Ok(error)
+    }
+}
+
+/// How many copies of its data a case must take in turn. One, unless memory bounds it.
+fn copies_to_overflow(cache: u64, bytes: u64, flops: u64, steps: usize) -> usize {
+    let needed = (2 * cache).div_ceil(bytes.max(1));
+    let is_bound_by_latency = needed > MOST_COPIES || needed * steps as u64 > MOST_STEPS;
+    let is_bound_by_arithmetic = flops >= MEMORY_BOUND_FLOPS_PER_BYTE * bytes;
+    if is_bound_by_latency || is_bound_by_arithmetic { 1 } else { needed as usize }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::copies_to_overflow;
+
+    #[test]
+    fn only_a_case_that_memory_bounds_is_rotated() {
+        const MIB: u64 = 1 << 20;
+        assert_eq!(copies_to_overflow(32 * MIB, 4 * MIB, MIB, 1), 16);
+        assert_eq!(copies_to_overflow(32 * MIB, 4 * MIB, MIB, 150_000), 1);
+        assert_eq!(copies_to_overflow(32 * MIB, 4 * MIB, 1000 * MIB, 1), 1);
+        assert_eq!(copies_to_overflow(32 * MIB, 1024, 256, 1), 1);
     }
 }
