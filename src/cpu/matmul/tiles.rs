@@ -14,6 +14,7 @@ const MAX_TILES_PER_THREAD: usize = 8;
 /// A result no larger than this with a long sum is shared along the sum.
 const SPLIT_OUTPUT: usize = 96 * 96;
 const SPLIT_PART: usize = 2048;
+const SHORT_SUM: usize = 512;
 /// Tile widths are multiples of this, and heights of [`micro::STRIP`].
 const COLUMN_UNIT: usize = 16;
 
@@ -65,8 +66,13 @@ impl Tiling {
                 break;
             }
             // A short tile repacks B, which costs about twice what a narrow one spends on A.
-            let by_columns =
-                if product.symmetric { width >= 96 || width >= height } else { 2 * width > height };
+            // With short sums, writing whole rows of the result makes up for that.
+            let repacking = if k <= SHORT_SUM { 1 } else { 2 };
+            let by_columns = if product.symmetric {
+                width >= 96 || width >= height
+            } else {
+                repacking * width > height
+            };
             *if by_columns && width >= 2 * COLUMN_UNIT { &mut across } else { &mut down } += 1;
         }
 
