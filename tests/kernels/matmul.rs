@@ -119,6 +119,10 @@ fn the_default_matches_f64_on_awkward_shapes(target: &Target) {
             });
         }
     }
+    if on_cpu {
+        let no_terms = ProductShape::new(47, 127, 0, DType::F32).with_transpose_a(true);
+        assert_matches(target.device(), &Matmul::new(no_terms), "default");
+    }
     for (m, n, k) in [(0, 3, 3), (3, 0, 3), (3, 3, 0), (1, 1, 1)] {
         for device in target.whole_and_cramped() {
             assert_matches(

@@ -66,8 +66,9 @@ impl<'a> Operand<'a> {
     /// The lines from one on, from term `k` on. Lines that are not contiguous are not fetched.
     #[inline(always)]
     pub fn ahead(self, line: usize, k: usize) -> Ahead {
-        let (start, size) = self.at(line, k).start_and_size();
+        let (start, size) = self.data.start_and_size();
         let term_bytes = if self.k_major { size } else { 0 };
+        let start = start.wrapping_add((line * self.pitch + k) * term_bytes);
         Ahead { start, line_bytes: self.pitch * term_bytes, term_bytes }
     }
 

@@ -1,6 +1,6 @@
 //! Runs planned programs. It only allocates, copies, compiles, dispatches and times.
 //!
-//! [`driver`] is what wgpu and OpenCL each supply, and the rest is written once on top of it.
+//! `driver` is what wgpu and OpenCL each supply, and the rest is written once on top of it.
 
 mod adapter;
 mod buffers;
