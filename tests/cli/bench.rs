@@ -71,17 +71,16 @@ fn runs_never_overwrite_each_other_and_each_format_prints() {
 
 #[test]
 fn a_case_too_large_for_memory_is_skipped_and_the_rest_run() {
-    let rows = Folder::new()
-        .record(&format!("bench matmul --m 2000000,4 --n 2000000 --k 1 {BRISK}"))
-        .results;
+    let line = format!("bench matmul --m 2000000,4 --n 2000000 --k 1 --format json {BRISK}");
+    // The verifier's share of the bytes depends on the number of threads.
+    let output = Folder::new().command(&line).env("RAYON_NUM_THREADS", "2").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let rows = serde_json::from_slice::<tilemark::record::Record>(&output.stdout).unwrap().results;
     assert_eq!(
         (rows[0].status, rows[0].median_s, rows[1].status),
         (Status::Skipped, None, Status::Ok)
     );
-    // The verifier's share depends on the number of threads.
-    let reason = rows[0].reason.as_ref().unwrap();
-    let needed: f64 = reason.split(' ').find_map(|word| word.parse().ok()).unwrap();
-    assert!((3.2e13..3.201e13).contains(&needed), "{reason}");
+    assert!(rows[0].reason.as_ref().unwrap().contains("needs 32000152000512 bytes"));
 }
 
 #[test]
