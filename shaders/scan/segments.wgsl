@@ -41,12 +41,14 @@ fn run(place: Place) {
         carry = reduce(seat, carry);
     }
 
+    // As one choice, so that nothing is kept in registers through the scan for the totals' sake.
     if params.only_total == 0u {
         scan_segment(seat, first, end, carry);
-    }
-    for (var run = 0u; run < RUNS; run++) { // unroll
-        if params.only_total != 0u && seat.has_line && run_position(seat, run) == 0u {
-            totals[totals_of(seat, run) + segment] = to_words(carry[run]);
+    } else {
+        for (var run = 0u; run < RUNS; run++) { // unroll
+            if seat.has_line && run_position(seat, run) == 0u {
+                totals[totals_of(seat, run) + segment] = to_words(carry[run]);
+            }
         }
     }
 }
