@@ -31,11 +31,12 @@ class Case:
     scan: str = ""
     dtype: str = "f32"
     group: str = ""
+    batch: int = 1
 
     @property
-    def is_linear(self) -> bool:
+    def is_layer(self) -> bool:
         """Whether it is X·Wᵀ, as int8 always is."""
-        return self.dtype == "int8"
+        return self.dtype == "int8" or self.group == "decoding"
 
     @property
     def name(self) -> str:
@@ -43,9 +44,10 @@ class Case:
 
 
 # Each peer with its library. One calls PyTorch as most code does, with a new output each time.
-PEERS = {"numpy": "numpy", "torch": "torch", "torch, allocating": "torch", "copy": "torch"}
+PEERS = {"numpy": "numpy", "torch": "torch", "torch, allocating": "torch", "copy": "torch", "Muon": "torch"}
 LIBRARIES = ("numpy", "torch")
 SCAN_SHAPES = [(2, 4_194_304), (128, 65_536), (4096, 2048)]
+MUON_SHAPES = [(128, 512), (256, 1024), (512, 2048), (768, 3072)]
 AVX2_CAPS = {
     "TILEMARK_ISA": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -69,11 +71,23 @@ def all_cases(seed: int) -> list[Case]:
         *(Case("matmul", (4096, n, 4096), LIBRARIES, group="thin") for n in (4, 8, 16)),
         Case("matmul", (2048, 2048, 2048), ("f32",), dtype="f16"),
         *(Case("matmul", shape, ("f32", "torch"), dtype="bf16") for shape in squares[:3]),
+        *(
+            Case("matmul", (rows, 4096, 4096), ("torch",), dtype="bf16", group="decoding")
+            for rows in (1, 2, 4, 8, 12, 16, 24, 32, 64, 128, 256)
+        ),
+        *(
+            Case("matmul", (side, side, side), ("torch",), group="batched", batch=4000)
+            for side in (4, 5, 7, 8, 12, 16, 17, 24, 32, 33, 48, 49, 64)
+        ),
         *(Case("scan", shape, ("torch",), op) for op in ("sum", "logsumexp") for shape in SCAN_SHAPES),
-        *(Case("scan", shape, ("torch", "torch, allocating"), "max") for shape in SCAN_SHAPES),
+        *(Case("scan", shape, ("torch", "torch, allocating"), "max") for shape in [*SCAN_SHAPES, (777, 10_007)]),
         Case("scan", (1_048_576, 8), ("torch",), "sum"),
         *(Case("scan", shape, ("copy",), "sum", dtype, "half") for dtype in ("f16", "bf16") for shape in SCAN_SHAPES),
+        *(Case("scan", shape, ("copy",), "linear", group=way) for way in ("", "reverse") for shape in SCAN_SHAPES),
+        *(Case("scan", shape, ("copy",), "sum", group="reverse") for shape in SCAN_SHAPES),
+        *(Case("scan", SCAN_SHAPES[1], ("copy",), op, group="reverse") for op in ("prod", "logsumexp", "max")),
         *(Case("newton-schulz", shape, ("torch",)) for shape in [(128, 512), (768, 3072), (1024, 1024)]),
+        *(Case("newton-schulz", shape, ("Muon", "torch"), dtype="bf16") for shape in MUON_SHAPES),
     ]
 
 
@@ -94,11 +108,20 @@ def torch_work(case: Case, peer: str) -> Callable[[], Any]:
 
     place = {"dtype": torch_cases.DTYPES[case.dtype]}
     if peer == "copy":
-        source, target = (torch.randn(*case.sizes, **place) for _ in range(2))
+        # It moves as many bytes as the scan, whose gates or indices count too.
+        rows, cols = case.sizes
+        cols = cols * {"linear": 3, "max": 4}.get(case.scan, 2) // 2
+        source, target = (torch.randn(rows, cols, **place) for _ in range(2))
         return lambda: target.copy_(source)
+    if peer == "Muon":
+        from torch.optim._muon import _zeropower_via_newtonschulz as orthogonalise
+
+        gradient = torch.rand(*case.sizes, **place)
+        return lambda: orthogonalise(gradient, torch_cases.MUON_COEFFICIENTS, 5, 1e-7)
     names = ("m", "n", "k") if case.op == "matmul" else ("rows", "cols")
     params = {"op": case.scan, "steps": 5, **dict(zip(names, case.sizes, strict=True))}
-    params |= {"transpose_b": True} if case.is_linear else {}
+    params |= {"transpose_b": True} if case.is_layer else {}
+    params |= {"batch": case.batch} if case.batch > 1 else {}
     if case.op == "scan":
         return torch_cases.scan(params, place, allocating=peer != "torch").run
     return torch_cases.BUILDERS[case.op](params, place).run
@@ -108,7 +131,9 @@ def time_tilemark(case: Case, dtype: str, arguments: argparse.Namespace) -> floa
     flags = ["--m", "--n", "--k"] if case.op == "matmul" else ["--rows", "--cols"]
     command = [str(arguments.tilemark), "bench", case.op, *(["--op", case.scan] if case.scan else [])]
     command += [f"{flag}={size}" for flag, size in zip(flags, case.sizes, strict=True)]
-    command += ["--transpose-b"] if case.is_linear else []
+    command += ["--transpose-b"] if case.is_layer else []
+    command += [f"--batch={case.batch}"] if case.batch > 1 else []
+    command += ["--reverse"] if case.group == "reverse" else []
     command += ["--device=cpu", f"--dtype={dtype}", f"--sample-time={arguments.seconds}"]
     with tempfile.TemporaryDirectory() as folder:
         printed = output_of([*command, "--no-ceilings", "--no-rotate", "--format=json", "--out", folder])

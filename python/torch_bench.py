@@ -26,7 +26,7 @@ EMULATED_BELOW = {"f32": 0, "f16": 0.5, "bf16": 0.5, "f64": 0, "tf32": 1.2, "fp8
 LEAST_RUNS = 5
 LACKS_KERNEL = ("not implemented", "not support", "only supported", "divisible by 16", "multiple of 8")
 LACKS_MEMORY = ("out of memory", "can't allocate", "Invalid buffer size")
-UNSUPPORTED_PARAMS = {"alpha", "beta", "coefficients", "epsilon", "input_dtype"}
+UNSUPPORTED_PARAMS = {"alpha", "beta", "coefficients", "epsilon", "input_dtype", "reverse"}
 
 
 class Unreachable(Exception):

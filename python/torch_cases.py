@@ -117,6 +117,8 @@ def add(params: Params, place: Params) -> Work:
 
 
 def scan(params: Params, place: Params, allocating: bool = False) -> Work:
+    if params["op"] not in SCANS:
+        raise NotImplementedError(f"PyTorch has no {params['op']} scan")
     x = torch.randn(params["rows"], params["cols"], *([params["inner"]] if "inner" in params else []), **place)
     if params["op"] == "prod":
         # A product of normal values is zero after a few hundred.

@@ -1,19 +1,20 @@
 //! Matmul, Newton-Schulz and scan kernels for any GPU and for the CPU, and benchmarks that count a
 //! time only for a verified result.
 //!
-//! Open a [`Device`], upload [`Array`]s, run operations on the resident [`Tensor`]s, and download
+//! Open a [`Device`], move values to it, run operations on the resident [`Tensor`]s, and take out
 //! what you need. Nothing is read back in between.
 //!
 //! ```
-//! use tilemark::{Array, Device, ScanOp};
+//! use tilemark::{Device, ScanOp};
 //!
 //! let device = Device::open("auto")?; // the best GPU, or else the CPU
-//! let a = device.upload(&Array::from_f32(&[2, 2], &[1.0, 2.0, 3.0, 4.0])?)?;
-//! let square = device.matmul(&a, &a)?;
-//! let running = device.scan(&square, ScanOp::Sum, -1)?.values;
-//! assert_eq!(running.download()?.to_f32(), [7.0, 17.0, 15.0, 37.0]);
+//! let a = device.tensor(&[2, 2], vec![1.0f32, 2.0, 3.0, 4.0])?;
+//! let running = a.matmul(&a)?.scan(ScanOp::Sum, -1)?.values;
+//! assert_eq!(running.into_vec::<f32>()?, [7.0, 17.0, 15.0, 37.0]);
 //! # Ok::<(), tilemark::Error>(())
 //! ```
+//!
+//! [`Device::run_into`] and its like work on [`View`]s of your own slices, which the CPU does not copy.
 //!
 //! Every device works in f32, f16 and bf16, with sums in f32. [`DType`] has the types that only some
 //! multiply. To run one operation many times,
@@ -75,8 +76,15 @@ pub use backend::{Feature, OpenOptions, Span, Timing, devices};
 pub use engine::select::select;
 pub use engine::{Device, KernelChoice, MatmulOptions, Orthogonalised, Prepared, Scanned, Tensor};
 pub use error::{Error, Result};
-pub use op::{Coefficients, Method, NewtonSchulzOptions, ScanOp};
+#[doc(no_inline)]
+pub use half::{bf16, f16};
+pub use op::{Along, Coefficients, Method, NewtonSchulzOptions, ScanOp};
 pub use platform::diagnosis::unreached;
 #[doc(inline)]
 pub use record::{DeviceInfo, DeviceKind};
-pub use tensor::{Array, DType, Spec};
+pub use tensor::{Array, DType, Element, SliceMut, Spec, View};
+
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -152,13 +152,34 @@ fn an_entry_that_relu_should_have_kept_is_caught() {
 #[test]
 fn a_lost_scan_carry_is_caught_for_every_operation() {
     let (length, lost_at) = (1 << 21, 3 << 19);
-    for &op in ScanOp::ALL {
-        let solved = Solved::new(Op::Scan(Scan::rows(op, 1, length, DType::BF16)));
+    for (&op, reverse) in ScanOp::ALL.iter().flat_map(|op| [(op, false), (op, true)]) {
+        let scan = |length, dtype| Op::Scan(Scan::rows(op, 1, length, dtype).with_reverse(reverse));
+        let solved = Solved::new(scan(length, DType::BF16));
+        let at = if reverse { length - lost_at - 4096 } else { lost_at };
         let tile =
-            Array::from_f32(&[1, 4096], &solved.inputs[0].to_f32()[lost_at..][..4096]).unwrap();
-        let alone = outputs_of(&Op::Scan(Scan::rows(op, 1, 4096, DType::F32)), &[tile]);
-        solved.assert_caught(|y| y[lost_at..][..4096].copy_from_slice(&alone[0].to_f64()));
+            |input: &Array| Array::from_f32(&[1, 4096], &input.to_f32()[at..][..4096]).unwrap();
+        let alone =
+            outputs_of(&scan(4096, DType::F32), &Vec::from_iter(solved.inputs.iter().map(tile)));
+        solved.assert_caught(|y| y[at..][..4096].copy_from_slice(&alone[0].to_f64()));
     }
+}
+
+#[test]
+fn a_scan_in_the_wrong_direction_and_a_gate_out_of_step_are_caught() {
+    for (&op, dim) in ScanOp::ALL.iter().flat_map(|op| [(op, 0), (op, 1)]) {
+        let scan = Scan::new(op, &[70, 300], dim, DType::BF16);
+        let solved = Solved::new(scan.clone().with_reverse(true).into());
+        solved.assert_caught(|y| {
+            y.copy_from_slice(&outputs_of(&scan.into(), &solved.inputs)[0].to_f64())
+        });
+    }
+    let solved = Solved::new(Scan::rows(ScanOp::Linear, 1, 1 << 22, DType::F32).into());
+    let inputs = [
+        solved.inputs[0].clone(),
+        edited(&solved.inputs[1], |gates| gates[4_000_000..].rotate_left(1)),
+    ];
+    solved.assert_caught(|y| y.copy_from_slice(&outputs_of(&solved.op, &inputs)[0].to_f64()));
+    solved.assert_caught(|y| y[(1 << 22) - 4096..].iter_mut().for_each(|h| *h += 4.0));
 }
 
 #[test]

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use tilemark::backend::gpu::kernel::{Choice, Limits, Shader, Variant, plan};
 use tilemark::backend::{Backend, Compiled, Context, Executable, Given, Kernel, Storage};
 use tilemark::op::{Matmul, Op, Product, Recipe, Step};
-use tilemark::{Array, DeviceInfo, DeviceKind, Error, OpenOptions, Result, Span, Spec, Timing};
+use tilemark::{
+    Array, DeviceInfo, DeviceKind, Error, OpenOptions, Result, SliceMut, Span, Spec, Timing, View,
+};
 
 /// NVIDIA's front end and `ptxas` take 0.3 to 1.5 s for a shader on a Zen 4, and this on average.
 pub const COMPILE_SECONDS: f64 = 0.6;
@@ -124,14 +126,12 @@ enum Contents {
 struct Memory(Mutex<Contents>);
 
 impl Storage for Memory {
-    fn write(&self, array: &Array) -> Result<()> {
-        let mut own = Array::zeros(array.shape(), array.spec().dtype)?;
-        own.bytes_mut().copy_from_slice(array.bytes());
-        *self.0.lock().unwrap() = Contents::Written(Arc::new(own));
+    fn write(&self, array: &View) -> Result<()> {
+        *self.0.lock().unwrap() = Contents::Written(Arc::new(array.to_array()?));
         Ok(())
     }
 
-    fn read(&self, array: &mut Array) -> Result<()> {
+    fn read(&self, mut array: SliceMut) -> Result<()> {
         match &*self.0.lock().unwrap() {
             Contents::Filled(byte) => array.bytes_mut().fill(*byte),
             Contents::Written(own) => array.bytes_mut().copy_from_slice(own.bytes()),
@@ -163,14 +163,14 @@ fn on_cpu(recipe: &Recipe, inputs: &[Arc<Array>]) -> Result<Vec<Array>> {
     let cpu = cpu.open(&cpu.devices()[0], &OpenOptions::default())?;
     let mut given: Given = vec![None; recipe.tensors.len()];
     for (&slot, array) in recipe.inputs.iter().zip(inputs) {
-        given[slot].insert(cpu.allocate(array.spec())?).write(array)?;
+        given[slot].insert(cpu.allocate(array.spec())?).write(&array.view())?;
     }
     let kernels: Vec<_> = recipe.steps().map(|step| cpu.kernels(step).remove(0)).collect();
     let (mut executable, tensors) = cpu.compile(recipe, &kernels, given)?;
     executable.time(1)?;
     let output = |&slot: &usize| {
         let mut array = Array::zeros(&recipe.tensors[slot].shape, recipe.tensors[slot].dtype)?;
-        tensors[slot].read(&mut array).map(|()| array)
+        tensors[slot].read((&mut array).into()).map(|()| array)
     };
     recipe.outputs.iter().map(output).collect()
 }

@@ -13,10 +13,6 @@
 
 const INFINITE_BITS = 0x7f800000u;
 
-fn totals_of(seat: Seat, run: u32) -> u32 {
-    return select(seat.line, 4u * seat.line + run, STRIDED) * params.all_segments;
-}
-
 fn run(place: Place) {
     if place.spare {
         return;

@@ -7,7 +7,7 @@ use super::{Feature, Kernel, OpenOptions, Span, Timing};
 use crate::Result;
 use crate::op::{Product, Recipe, Step};
 use crate::record::DeviceInfo;
-use crate::tensor::{Array, DType, Spec};
+use crate::tensor::{Array, DType, SliceMut, Spec, View};
 
 /// How long a submission should take. Watchdogs fire after a few hundred milliseconds.
 pub const SUBMISSION_SECONDS: f64 = 0.05;
@@ -55,6 +55,11 @@ pub trait Context: Send + Sync {
     /// About how many FLOP/s a kernel reaches on a product.
     fn product_rate(&self, product: &Product, kernel: &Kernel) -> Result<f64>;
 
+    /// What else it can do if it computes in the host's memory.
+    fn host(&self) -> Option<&dyn Host> {
+        None
+    }
+
     /// The device memory that is still free, if its driver says.
     fn free_bytes(&self) -> Option<u64> {
         None
@@ -71,12 +76,31 @@ pub trait Context: Send + Sync {
     }
 }
 
-/// The memory of one tensor. The arrays that it is given have its shape and type.
+/// A device that needs no copies.
+pub trait Host {
+    /// A tensor of these elements, whatever shape the array has. It copies them before it writes to them,
+    /// if they are still shared.
+    fn adopt(&self, array: Arc<Array>) -> Arc<dyn Storage>;
+
+    /// The elements of one of its tensors, which later writes leave as they are. Their shape means nothing.
+    fn share(&self, tensor: &Arc<dyn Storage>) -> Result<Arc<Array>>;
+
+    /// Runs a recipe once on memory that fits it. Outputs past those given are dropped.
+    fn run(
+        &self,
+        recipe: &Recipe,
+        kernels: &[Kernel],
+        inputs: &[View],
+        outputs: Vec<SliceMut>,
+    ) -> Result<()>;
+}
+
+/// The memory of one tensor. What it is given is dense, and has its type and its number of elements.
 pub trait Storage: Any + Send + Sync {
-    fn write(&self, array: &Array) -> Result<()>;
+    fn write(&self, from: &View) -> Result<()>;
 
     /// Copies the contents, after all the work submitted so far.
-    fn read(&self, array: &mut Array) -> Result<()>;
+    fn read(&self, to: SliceMut) -> Result<()>;
 
     /// Sets every bit, which makes a NaN in each float type and no valid index.
     fn poison(&self) -> Result<()>;

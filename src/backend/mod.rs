@@ -10,7 +10,9 @@ mod registry;
 
 pub use clock::{Span, Timing};
 pub(crate) use interface::sized;
-pub use interface::{Backend, Compiled, Context, Executable, Given, SUBMISSION_SECONDS, Storage};
+pub use interface::{
+    Backend, Compiled, Context, Executable, Given, Host, SUBMISSION_SECONDS, Storage,
+};
 pub use kernel::{Eligibility, Family, Kernel};
 pub use options::{Feature, OpenOptions};
 pub(crate) use registry::backend_of;

@@ -57,7 +57,7 @@ enum SuiteArguments {
     /// Scans on a 13×13 grid of shapes, against the fixed layout and a copy
     #[command(after_help = "Example: tilemark bench scan-grid --op max")]
     ScanGrid {
-        /// sum, prod, logsumexp, max or min
+        /// sum, prod, logsumexp, max, min or linear
         #[arg(long, default_value = "sum")]
         op: ScanOp,
         /// Skip larger cells [default: 2^30 on a real GPU, otherwise 2^24]

@@ -8,7 +8,7 @@ use itertools::{Itertools, iproduct};
 use super::options::{Iteration, size};
 use super::shape_sheet;
 use crate::error::{Result, require};
-use crate::op::{Matmul, Method, NewtonSchulz, Op, ProductShape, Scan, ScanOp};
+use crate::op::{Along, Matmul, Method, NewtonSchulz, Op, ProductShape, Scan, ScanOp};
 use crate::record::SheetShape;
 use crate::tensor::{DType, Spec};
 
@@ -85,19 +85,22 @@ pub(super) struct Matrices {
 pub(super) struct ScanShapes {
     #[command(flatten)]
     matrices: Matrices,
-    /// sum, prod, logsumexp, max or min
+    /// sum, prod, logsumexp, max, min or linear
     #[arg(long, default_value = "sum", value_delimiter = ',')]
     op: Vec<ScanOp>,
     /// 0 scans down the columns
     #[arg(long, default_value_t = -1)]
     dim: isize,
+    /// Run from the last element to the first
+    #[arg(long)]
+    reverse: bool,
 }
 
 #[derive(Args)]
 pub(super) struct IterationShapes {
     #[command(flatten)]
     matrices: Matrices,
-    /// auto, original, polynomial, symmetric or gram
+    /// auto, original, polynomial, symmetric, gram or paired
     #[arg(long, default_value = "auto", value_delimiter = ',')]
     method: Vec<Method>,
     /// Matrices in one operation, taken in sequence
@@ -199,7 +202,9 @@ impl MatmulShapes {
 impl ScanShapes {
     fn ops(&self, dtype: DType, dtypes: usize) -> Result<Vec<Op>> {
         let shapes = crossed([&self.matrices.rows, &self.matrices.cols], dtypes * self.op.len())?;
-        let op = |(&op, shape): (_, &[usize; 2])| Scan::of(op, &Spec::new(shape, dtype), self.dim);
+        let op = |(&op, shape): (_, &[usize; 2])| {
+            Scan::of(op, &Spec::new(shape, dtype), Along::new(self.dim, self.reverse))
+        };
         iproduct!(&self.op, &shapes).map(|pair| op(pair).map(Op::Scan)).collect()
     }
 }

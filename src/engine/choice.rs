@@ -114,7 +114,8 @@ impl Device {
         let named = |name: &str| kernels.iter().find(|kernel| kernel.name == name).cloned();
 
         // 1. A name decides, for the steps that have kernels to name.
-        let has_choice = !matches!(step, Step::Normalize(_) | Step::Elementwise(_));
+        let has_choice =
+            !matches!(step, Step::Normalize(_) | Step::Elementwise(_) | Step::Cast { .. });
         if let (Some(name), true) = (choice.forced(), has_choice) {
             let names = Vec::from_iter(kernels.iter().map(|kernel| &*kernel.name)).join(", ");
             let cause =

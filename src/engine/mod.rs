@@ -9,6 +9,7 @@ pub(crate) mod route_race;
 pub(crate) mod routes;
 pub(crate) mod select;
 mod self_check;
+mod slices;
 mod tensor;
 mod tuning;
 

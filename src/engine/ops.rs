@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::{Device, KernelChoice, Prepared, Tensor};
 use crate::error::{Result, require};
 use crate::op::{
-    Add, Matmul, NewtonSchulz, NewtonSchulzOptions, Op, ProductShape, Recipe, Scan, ScanOp,
+    Add, Along, Matmul, NewtonSchulz, NewtonSchulzOptions, Op, ProductShape, Recipe, Scan, ScanOp,
 };
 use crate::setters::setters;
+use crate::tensor::Array;
 
 /// The transposes and the epilogue of [`Device::matmul_with`]. The default is a plain product.
 #[derive(Clone, Copy, Debug)]
@@ -85,18 +86,17 @@ pub struct Orthogonalised {
 impl Device {
     /// Gets an operation ready to run on `inputs`.
     pub fn prepare(&self, op: &Op, inputs: &[&Tensor], kernel: &KernelChoice) -> Result<Prepared> {
-        let recipe = op.recipe()?;
-        let (name, wanted, given) = (op.name(), recipe.inputs.len(), inputs.len());
-        require!(given == wanted, "this {name} takes {wanted} inputs, not {given}");
-        for (index, (input, &slot)) in inputs.iter().zip(&recipe.inputs).enumerate() {
+        self.prepare_recipe(self.recipe_for(op, inputs)?, inputs, kernel)
+    }
+
+    fn recipe_for(&self, op: &Op, inputs: &[&Tensor]) -> Result<Recipe> {
+        for (index, input) in inputs.iter().enumerate() {
             require!(
                 Arc::ptr_eq(&input.device.0, &self.0),
                 "input {index} is on another device; download it and upload it to this one"
             );
-            let (wanted, given) = (&recipe.tensors[slot], input.spec());
-            require!(given == wanted, "input {index} of this {name} must be {wanted}, not {given}");
         }
-        self.prepare_recipe(recipe, inputs, kernel)
+        op.recipe_for(inputs.iter().map(|input| input.spec()))
     }
 
     /// As [`Device::prepare`], for inputs that are known to fit.
@@ -106,15 +106,35 @@ impl Device {
         inputs: &[&Tensor],
         kernel: &KernelChoice,
     ) -> Result<Prepared> {
-        let held: u64 = inputs.iter().map(|input| input.spec().bytes()).sum();
-        self.info().kind.require_room(recipe.bytes() - held)?;
+        self.require_room(&recipe, inputs)?;
         let kernels = self.choose(&recipe, kernel)?;
         Prepared::new(self, recipe, inputs, kernels)
     }
 
+    fn require_room(&self, recipe: &Recipe, inputs: &[&Tensor]) -> Result<()> {
+        let held: u64 = inputs.iter().map(|input| input.spec().bytes()).sum();
+        self.info().kind.require_room(recipe.bytes() - held)
+    }
+
     /// Runs any operation once, and returns its outputs.
     pub fn run(&self, op: &Op, inputs: &[&Tensor], kernel: &KernelChoice) -> Result<Vec<Tensor>> {
-        let mut prepared = self.prepare(op, inputs, kernel)?;
+        self.run_recipe(self.recipe_for(op, inputs)?, inputs, kernel)
+    }
+
+    pub(super) fn run_recipe(
+        &self,
+        recipe: Recipe,
+        inputs: &[&Tensor],
+        kernel: &KernelChoice,
+    ) -> Result<Vec<Tensor>> {
+        self.require_room(&recipe, inputs)?;
+        let (kernels, mut outputs) = (self.choose(&recipe, kernel)?, Vec::new());
+        if let Some(host) = self.context().host() {
+            for &slot in &recipe.outputs {
+                outputs.push(host.adopt(Array::zeros_in_vec(&recipe.tensors[slot])?.into()));
+            }
+        }
+        let mut prepared = Prepared::with_outputs(self, recipe, inputs, outputs, kernels)?;
         prepared.run()?;
         Ok(prepared.outputs())
     }
@@ -168,7 +188,7 @@ impl Device {
         Ok(self.run(&Op::Add(sum), &terms, &KernelChoice::Auto)?.remove(0))
     }
 
-    /// An inclusive scan along `dim`, which counts from the end if it is negative.
+    /// An inclusive scan along a dimension, which counts from the end if it is negative.
     ///
     /// ```
     /// use tilemark::{Array, Device, ScanOp};
@@ -180,10 +200,33 @@ impl Device {
     /// assert_eq!(records.indices.unwrap().download()?.as_i64().unwrap(), [0, 1, 1, 3]);
     /// # Ok::<(), tilemark::Error>(())
     /// ```
-    pub fn scan(&self, input: &Tensor, op: ScanOp, dim: isize) -> Result<Scanned> {
+    pub fn scan(&self, input: &Tensor, op: ScanOp, along: impl Into<Along>) -> Result<Scanned> {
         let mut outputs =
-            self.run(&Op::Scan(Scan::of(op, input.spec(), dim)?), &[input], &KernelChoice::Auto)?;
+            self.run(&Op::Scan(Scan::of(op, input.spec(), along)?), &[input], &KernelChoice::Auto)?;
         Ok(Scanned { values: outputs.remove(0), indices: outputs.pop() })
+    }
+
+    /// `h[t] = gates[t]·h[t−1] + x[t]`, with `h[0] = x[0]`. Reversed, it takes `h[t+1]`.
+    ///
+    /// ```
+    /// use tilemark::{Along, Device};
+    ///
+    /// let device = Device::open("auto")?;
+    /// let gates = device.tensor(&[3], vec![0.5f32, 0.0, -2.0])?;
+    /// let x = device.tensor(&[3], vec![1.0f32, 2.0, 3.0])?;
+    /// assert_eq!(device.linear_scan(&gates, &x, -1)?.into_vec::<f32>()?, [1.0, 2.0, -1.0]);
+    /// let reversed = device.linear_scan(&gates, &x, Along::reversed(-1))?;
+    /// assert_eq!(reversed.into_vec::<f32>()?, [2.0, 2.0, 3.0]);
+    /// # Ok::<(), tilemark::Error>(())
+    /// ```
+    pub fn linear_scan(
+        &self,
+        gates: &Tensor,
+        x: &Tensor,
+        along: impl Into<Along>,
+    ) -> Result<Tensor> {
+        let op = Op::Scan(Scan::of(ScanOp::Linear, x.spec(), along)?);
+        Ok(self.run(&op, &[x, gates], &KernelChoice::Auto)?.remove(0))
     }
 
     /// Muon's orthogonalisation of a matrix or of a batch, in the input's type. To work in another
@@ -207,5 +250,33 @@ impl Device {
         let op = Op::NewtonSchulz(NewtonSchulz::of(input.spec(), input.dtype(), options)?);
         let mut outputs = self.run(&op, &[input], &KernelChoice::Auto)?;
         Ok(Orthogonalised { values: outputs.remove(0), norms: outputs.remove(0) })
+    }
+}
+
+/// Each is the operation of the same name on the tensor's own device.
+impl Tensor {
+    /// See [`Device::matmul`].
+    pub fn matmul(&self, b: &Self) -> Result<Self> {
+        self.device.matmul(self, b)
+    }
+
+    /// See [`Device::matmul_with`].
+    pub fn matmul_with(&self, b: &Self, options: MatmulOptions) -> Result<Self> {
+        self.device.matmul_with(self, b, options)
+    }
+
+    /// See [`Device::scan`].
+    pub fn scan(&self, op: ScanOp, along: impl Into<Along>) -> Result<Scanned> {
+        self.device.scan(self, op, along)
+    }
+
+    /// See [`Device::linear_scan`].
+    pub fn linear_scan(&self, gates: &Self, along: impl Into<Along>) -> Result<Self> {
+        self.device.linear_scan(gates, self, along)
+    }
+
+    /// See [`Device::newton_schulz`].
+    pub fn newton_schulz(&self, options: NewtonSchulzOptions) -> Result<Orthogonalised> {
+        self.device.newton_schulz(self, options)
     }
 }

@@ -43,7 +43,21 @@ impl Prepared {
         inputs: &[&Tensor],
         kernels: Vec<Kernel>,
     ) -> Result<Self> {
+        Self::with_outputs(device, recipe, inputs, vec![], kernels)
+    }
+
+    /// The back end allocates the outputs that are not given.
+    pub(super) fn with_outputs(
+        device: &Device,
+        recipe: Recipe,
+        inputs: &[&Tensor],
+        outputs: Vec<Arc<dyn Storage>>,
+        kernels: Vec<Kernel>,
+    ) -> Result<Self> {
         let mut given = vec![None; recipe.tensors.len()];
+        for (&slot, output) in recipe.outputs.iter().zip(outputs) {
+            given[slot] = Some(output);
+        }
         for (&slot, input) in recipe.inputs.iter().zip(inputs) {
             given[slot] = Some(input.storage.clone());
         }

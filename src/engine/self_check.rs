@@ -4,7 +4,7 @@ use super::{Device, Prepared};
 use crate::backend::{Eligibility, Kernel};
 use crate::hardware::Mma;
 use crate::locks::unpoisoned;
-use crate::op::{Matmul, Op, Probe, ProbeKind, Scan, Step};
+use crate::op::{Matmul, Op, Probe, ProbeKind, Scan, ScanStep, Step};
 use crate::tensor::{Array, DType};
 use crate::verify::{Verifier, inputs};
 use crate::{Error, Result};
@@ -78,10 +78,10 @@ impl Device {
                 let k = if product.shape.dtype.size() == 1 { 4 * k - 1 } else { k };
                 Op::Matmul(Matmul::new(product.shape.resized([m, n, k])))
             }
-            Step::Scan { scan, .. } => {
+            Step::Scan(ScanStep { scan, .. }) => {
                 let length = scan.extents()[1].next_power_of_two();
                 let length = if length > 4096 { 13_001 } else { length };
-                Op::Scan(Scan::rows(scan.op, 3, length, scan.dtype))
+                Op::Scan(Scan::rows(scan.op, 3, length, scan.dtype).with_reverse(scan.reverse))
             }
             Step::Probe { probe, .. } => {
                 let ProbeKind::Matrix { side, k, dtype, .. } = probe.kind else { return None };

@@ -118,7 +118,8 @@ impl Case {
             }
             Op::Scan(scan) => {
                 let [rows, cols, inner] = scan.extents();
-                (params.op, params.inner) = (Some(scan.op), unless_one(inner));
+                (params.op, params.inner, params.reverse) =
+                    (Some(scan.op), unless_one(inner), scan.reverse);
                 (params.rows, params.cols) = (size(rows), size(cols));
             }
             Op::NewtonSchulz(iteration) => {

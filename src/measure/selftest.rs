@@ -66,19 +66,29 @@ fn cases(device: &Device) -> Result<Vec<Case>> {
         }
     }
 
+    // Only small products have every kernel of the CPU.
+    let small =
+        Op::Matmul(Matmul::new(ProductShape::new(23, 37, 19, DType::F32).with_batch(vec![5])));
+    let special = device.kernels(&small)?.into_iter().filter(|name| name == "small");
+    cases.extend(special.map(|name| Case::new(small.clone()).with_kernel(&name)));
+
     let mut index = 0;
+    let one_input = Vec::from_iter(ScanOp::ALL.iter().copied().filter(|&op| op != ScanOp::Linear));
     for (shape, dim) in [([3, 20_483], 1), ([1301, 21], 0)] {
         let scan = |index: usize| {
-            let (op, dtype) = (ScanOp::ALL[index % 5], DType::FLOATS[index % 3]);
-            Op::Scan(Scan { op, shape: shape.into(), dim, dtype })
+            let (op, dtype) = (one_input[index % one_input.len()], DType::FLOATS[index % 3]);
+            Op::Scan(Scan::new(op, &shape, dim, dtype).with_reverse(index % 2 == 1))
         };
         // The default runs each operator that the named kernels left out.
         let mut names = device.kernels(&scan(0))?;
-        names.resize(names.len().max(ScanOp::ALL.len()), KernelChoice::DEFAULT.into());
+        names.resize(names.len().max(one_input.len()), KernelChoice::DEFAULT.into());
         for name in names {
             cases.push(Case::new(scan(index)).with_kernel(&name));
             index += 1;
         }
+        let linear =
+            Scan::new(ScanOp::Linear, &shape, dim, DType::FLOATS[dim]).with_reverse(dim == 0);
+        cases.push(Case::new(linear.into()).with_kernel(KernelChoice::DEFAULT));
     }
 
     // Some kernels exist only for lines of whole vectors.

@@ -7,7 +7,7 @@ use super::race::{Effort, Outcome, Trial, race};
 use super::suite::SCAN_LADDER;
 use crate::Result;
 use crate::engine::{ClassTuning, Device, class_of};
-use crate::op::{Matmul, NewtonSchulz, Op, ProductShape, Scan, ScanOp, Step};
+use crate::op::{Matmul, NewtonSchulz, Op, ProductShape, Scan, ScanOp, ScanStep, Step};
 use crate::tensor::DType;
 
 /// A kernel must beat the default by this much to replace it: less is noise.
@@ -109,7 +109,7 @@ fn proxy(device: &Device, step: &Step) -> Result<Op> {
             }
             Ok(Op::Matmul(Matmul::new(shape)))
         }
-        Step::Scan { scan, .. } => {
+        Step::Scan(ScanStep { scan, .. }) => {
             let mut scan = scan.clone();
             while scan.shape.iter().product::<usize>() > PROXY_ELEMENTS {
                 // Some kernels exist only for a multiple of eight, so the remainder is kept.

@@ -1,7 +1,8 @@
 //! Validates each simple operation and expands it into steps. Newton-Schulz is in `methods`.
 
 use super::{
-    Add, Elementwise, Matmul, Probe, ProbeKind, Product, ProductShape, Recipe, Scan, Step,
+    Add, Elementwise, Matmul, Probe, ProbeKind, Product, ProductShape, Recipe, Scan, ScanOp,
+    ScanStep, Step,
 };
 use crate::error::{Result, require};
 use crate::tensor::{DType, Spec};
@@ -50,12 +51,15 @@ impl Matmul {
 impl Scan {
     pub(super) fn recipe(&self) -> Result<Recipe> {
         let spec = Spec::new(&self.shape, self.dtype);
-        Self::of(self.op, &spec, self.dim.try_into().unwrap_or(isize::MAX))?;
+        Self::of(self.op, &spec, isize::try_from(self.dim).unwrap_or(isize::MAX))?;
         let mut recipe = Recipe::default();
-        let (input, output) = (recipe.input(spec.clone()), recipe.output(spec));
+        let input = recipe.input(spec.clone());
+        let gates = (self.op == ScanOp::Linear).then(|| recipe.input(spec.clone()));
+        let output = recipe.output(spec);
         let indices =
             self.op.has_indices().then(|| recipe.output(Spec::new(&self.shape, DType::I64)));
-        recipe.chains = vec![vec![Step::Scan { scan: self.clone(), input, output, indices }]];
+        recipe.chains =
+            vec![vec![Step::Scan(ScanStep { scan: self.clone(), input, gates, output, indices })]];
         Ok(recipe)
     }
 }

@@ -1,5 +1,7 @@
 //! Matrix products.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Types;
@@ -139,6 +141,25 @@ impl ProductShape {
     /// One product of other sizes, with the same type and transposition.
     pub(crate) fn resized(&self, [m, n, k]: [usize; 3]) -> Self {
         Self { batch: vec![], m, n, k, shared_b: false, broadcast: None, ..*self }
+    }
+
+    /// If one B serves a batch of dense As, the one product that has all their rows.
+    pub(crate) fn stacked(&self) -> Cow<'_, Self> {
+        match self.shared_b && !self.transpose_a && !self.batch.is_empty() {
+            true => Cow::Owned(self.resized([self.count().saturating_mul(self.m), self.n, self.k])),
+            false => Cow::Borrowed(self),
+        }
+    }
+
+    /// The sizes and transposes of Bᵀ·Aᵀ.
+    pub(crate) fn swapped(&self) -> Self {
+        let (transpose_a, transpose_b) = (!self.transpose_b, !self.transpose_a);
+        Self {
+            batch: self.batch.clone(),
+            transpose_a,
+            transpose_b,
+            ..self.resized([self.n, self.m, self.k])
+        }
     }
 
     /// The types of the operands, of the accumulators and of the result.

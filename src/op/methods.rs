@@ -14,6 +14,9 @@ use crate::tensor::Spec;
 /// Recomputing it from X after these many steps keeps them harmless.
 const FIRST_GRAM_RUN: usize = 2;
 const LATER_GRAM_RUNS: usize = 3;
+/// In bf16, a run of three has up to three times the error of single steps. A pair of the second and
+/// third steps has up to five times, and these pairs add about a tenth.
+const PAIRED_RUNS: [usize; 2] = [2, 1];
 
 /// With the built-in coefficients no singular value of X passes 2, so none of `XXᵀ` passes 4, and none
 /// of the other factors of a step passes 9. An entry is no larger than the largest singular value.
@@ -89,12 +92,18 @@ impl<'a> ChainBuilder<'a> {
         let triples: Vec<_> =
             (0..options.steps).map(|step| options.coefficients.at(step)).collect();
         let method = iteration.method();
-        let runs: Vec<&[[f64; 3]]> = if method == Method::Gram {
-            let (first, later) = triples.split_at(FIRST_GRAM_RUN.min(triples.len()));
-            first.chunks(FIRST_GRAM_RUN).chain(later.chunks(LATER_GRAM_RUNS)).collect()
-        } else {
-            triples.chunks(1).collect()
+        let run_length = |run: usize| match (method, run) {
+            (Method::Gram, 0) => FIRST_GRAM_RUN,
+            (Method::Gram, _) => LATER_GRAM_RUNS,
+            (Method::Paired, _) => PAIRED_RUNS[run % PAIRED_RUNS.len()],
+            _ => 1,
         };
+        let (mut runs, mut rest) = (Vec::new(), &triples[..]);
+        while !rest.is_empty() {
+            let (run, later) = rest.split_at(run_length(runs.len()).min(rest.len()));
+            runs.push(run);
+            rest = later;
+        }
 
         // X alternates between two tensors, starting so that it ends in the result.
         let spare = self.take(recipe, iteration.spec(rows, cols, dtype));
@@ -200,20 +209,27 @@ impl<'a> ChainBuilder<'a> {
         self.steps.push(Step::Product(Product {
             alpha,
             addends: addends.to_vec(),
-            bound: self.bound(),
+            bound: self
+                .bound()
+                .filter(|_| !addends.is_empty() || self.iteration.method() == Method::Original),
             ..plain
         }));
     }
 
     /// Where X is tiny, so that its products are lost below the bound, `aX` in the epilogue is all that
-    /// counts. `gram` has that term inside a product, and its factors grow.
+    /// counts. A run of several steps has that term inside its last product, and its factors grow: the
+    /// standard ones to 12 in a pair.
     fn bound(&self) -> Option<f32> {
-        let is_built_in = !matches!(self.iteration.options.coefficients, Coefficients::Custom(_));
-        (is_built_in && self.iteration.method() != Method::Gram).then_some(BOUND)
+        let is_bounded = match (self.iteration.method(), &self.iteration.options.coefficients) {
+            (Method::Gram, _) | (_, Coefficients::Custom(_)) => false,
+            (Method::Paired, coefficients) => *coefficients == Coefficients::Standard,
+            _ => true,
+        };
+        is_bounded.then_some(BOUND)
     }
 
     fn triangles(&self) -> bool {
-        matches!(self.iteration.method(), Method::Symmetric | Method::Gram)
+        matches!(self.iteration.method(), Method::Symmetric | Method::Gram | Method::Paired)
     }
 
     fn shape(&self, [m, n, k]: [usize; 3], [transpose_a, transpose_b]: [bool; 2]) -> ProductShape {

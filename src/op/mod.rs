@@ -28,8 +28,8 @@ pub use newton_schulz::{Method, NewtonSchulz, NewtonSchulzOptions};
 #[doc(hidden)]
 pub use probe::{Probe, ProbeKind};
 #[doc(hidden)]
-pub use recipe::{Elementwise, Normalize, Product, Recipe, Slot, Step};
-pub use scan::{Scan, ScanOp};
+pub use recipe::{Elementwise, Normalize, Product, Recipe, ScanStep, Slot, Step};
+pub use scan::{Along, Scan, ScanOp};
 use serde::{Deserialize, Serialize};
 pub use types::Types;
 
@@ -43,7 +43,7 @@ use crate::tensor::{DType, Spec};
 pub enum Op {
     /// A matrix product with an epilogue.
     Matmul(Matmul),
-    /// A running sum, product, log-sum-exp, max or min.
+    /// A running sum, product, log-sum-exp, max or min, or a linear recurrence.
     Scan(Scan),
     /// Muon's orthogonalisation.
     NewtonSchulz(NewtonSchulz),
@@ -127,11 +127,35 @@ impl Op {
         Ok(recipe)
     }
 
+    /// The recipe, if these are its inputs.
+    pub(crate) fn recipe_for<'a>(
+        &self,
+        inputs: impl ExactSizeIterator<Item = &'a Spec>,
+    ) -> Result<Recipe> {
+        let recipe = self.recipe()?;
+        let (name, wanted, given) = (self.name(), recipe.inputs.len(), inputs.len());
+        let has_gates = matches!(self, Self::Scan(Scan { op: ScanOp::Linear, .. }));
+        require!(
+            given != 1 || !has_gates,
+            "the linear recurrence also takes gates; use `linear_scan`"
+        );
+        require!(given == wanted, "this {name} takes {wanted} inputs, not {given}");
+        for (index, (given, &slot)) in inputs.zip(&recipe.inputs).enumerate() {
+            let wanted = &recipe.tensors[slot];
+            require!(
+                given == wanted || !has_gates || index == 0,
+                "the gates must be {wanted}, as the input is, not {given}"
+            );
+            require!(given == wanted, "input {index} of this {name} must be {wanted}, not {given}");
+        }
+        Ok(recipe)
+    }
+
     fn require_known_types(&self) -> Result<()> {
         let floats = DType::FLOATS.into_iter().chain([DType::F64]);
         let known = match self {
             Self::Matmul(_) | Self::Probe(_) => DType::OPERANDS.into(),
-            Self::Scan(scan) if scan.op != ScanOp::LogSumExp => {
+            Self::Scan(scan) if scan.op.takes_whole_numbers() => {
                 floats.chain([DType::I64]).collect()
             }
             Self::Scan(_) | Self::NewtonSchulz(_) | Self::Add(_) => Vec::from_iter(floats),

@@ -24,6 +24,8 @@ pub enum Method {
     Symmetric,
     /// Iterates on `XXᵀ` alone, and returns to `X` after two steps and then every three.
     Gram,
+    /// As `Gram` for two steps, then one of `Symmetric`, and so on. In bf16 it loses far less than `Gram`.
+    Paired,
 }
 
 named!(Method, "method", {
@@ -32,6 +34,7 @@ named!(Method, "method", {
     Polynomial => "polynomial",
     Symmetric => "symmetric",
     Gram => "gram",
+    Paired => "paired",
 });
 
 /// The settings of the iteration. The defaults are those of `torch.optim.Muon`.
@@ -114,9 +117,12 @@ impl NewtonSchulz {
         // `gram` saves nothing on a square. In bf16 it doubles the error on ill-conditioned
         // matrices, which real weights and gradients are.
         let is_precise = self.dtype.roundoff() <= DType::F16.roundoff();
-        let gram_pays = is_precise && long.saturating_mul(4) >= short.saturating_mul(5);
+        let gram_pays = long.saturating_mul(4) >= short.saturating_mul(5);
+        // Steeper polynomials would lose more in a pair of steps.
+        let is_gentle = self.options.coefficients == Coefficients::Standard;
         match self.options.method {
-            Method::Auto if gram_pays => Method::Gram,
+            Method::Auto if gram_pays && is_precise => Method::Gram,
+            Method::Auto if gram_pays && is_gentle => Method::Paired,
             Method::Auto => Method::Symmetric,
             chosen => chosen,
         }
@@ -155,6 +161,7 @@ mod tests {
             (Method::Polynomial, 40.8),
             (Method::Symmetric, 29.4),
             (Method::Gram, 17.2),
+            (Method::Paired, 21.3),
         ];
         for (method, gigaflops) in published {
             for (rows, cols) in [(768, 3072), (3072, 768)] {

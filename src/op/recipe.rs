@@ -25,8 +25,18 @@ pub enum Step {
     Product(Product),
     Normalize(Normalize),
     Elementwise(Elementwise),
-    Scan { scan: Scan, input: Slot, output: Slot, indices: Option<Slot> },
-    Probe { probe: Probe, input: Slot, output: Slot },
+    Scan(ScanStep),
+    /// Copies the elements in row-major order, into any shape and type.
+    Cast {
+        input: Slot,
+        output: Slot,
+        types: Types,
+    },
+    Probe {
+        probe: Probe,
+        input: Slot,
+        output: Slot,
+    },
 }
 
 /// `out = relu(alpha·A·B + Σ weight·addend + diagonal·I + bias)`, in the compute type and rounded once.
@@ -74,6 +84,17 @@ pub struct Elementwise {
     pub relu: bool,
 }
 
+#[derive(Clone, Debug)]
+pub struct ScanStep {
+    pub scan: Scan,
+    pub input: Slot,
+    /// For the linear recurrence.
+    pub gates: Option<Slot>,
+    pub output: Slot,
+    /// For max and min.
+    pub indices: Option<Slot>,
+}
+
 impl Product {
     pub(crate) fn plain(shape: ProductShape, a: Slot, b: Slot, out: Slot) -> Self {
         Self {
@@ -104,7 +125,8 @@ impl Step {
             Self::Product(_) => "matmul",
             Self::Normalize(_) => "normalize",
             Self::Elementwise(_) => "elementwise",
-            Self::Scan { .. } => "scan",
+            Self::Scan(_) => "scan",
+            Self::Cast { .. } => "cast",
             Self::Probe { .. } => "probe",
         }
     }
@@ -113,9 +135,9 @@ impl Step {
     pub fn types(&self) -> Types {
         match *self {
             Self::Product(ref product) => product.shape.types(),
-            Self::Normalize(Normalize { types, .. }) => types,
+            Self::Normalize(Normalize { types, .. }) | Self::Cast { types, .. } => types,
             Self::Elementwise(Elementwise { dtype, .. })
-            | Self::Scan { scan: Scan { dtype, .. }, .. } => Types::new(dtype, dtype),
+            | Self::Scan(ScanStep { scan: Scan { dtype, .. }, .. }) => Types::new(dtype, dtype),
             Self::Probe { probe, .. } => Types {
                 input: probe.dtype(),
                 compute: probe.dtype().compute(),
@@ -132,8 +154,9 @@ impl Step {
                 [product.a, product.b].into_iter().chain(addends).chain(product.bias).collect()
             }
             Self::Elementwise(step) => step.terms.iter().map(|&(slot, _)| slot).collect(),
+            Self::Scan(step) => [step.input].into_iter().chain(step.gates).collect(),
             Self::Normalize(Normalize { input, .. })
-            | Self::Scan { input, .. }
+            | Self::Cast { input, .. }
             | Self::Probe { input, .. } => vec![*input],
         };
         slots.sort_unstable();
@@ -146,8 +169,10 @@ impl Step {
         match self {
             Self::Product(product) => vec![product.out],
             Self::Normalize(normalize) => vec![normalize.output, normalize.norms],
-            Self::Scan { output, indices, .. } => [*output].into_iter().chain(*indices).collect(),
-            Self::Elementwise(Elementwise { output, .. }) | Self::Probe { output, .. } => {
+            Self::Scan(step) => [step.output].into_iter().chain(step.indices).collect(),
+            Self::Elementwise(Elementwise { output, .. })
+            | Self::Cast { output, .. }
+            | Self::Probe { output, .. } => {
                 vec![*output]
             }
         }
@@ -163,15 +188,26 @@ impl Step {
             Self::Elementwise(step) => {
                 step.terms.iter_mut().map(|(slot, _)| slot).chain([&mut step.output]).collect()
             }
-            Self::Scan { input, output, indices, .. } => {
-                [input, output].into_iter().chain(indices).collect()
+            Self::Scan(ScanStep { input, gates, output, indices, .. }) => {
+                [input, output].into_iter().chain(gates).chain(indices).collect()
             }
-            Self::Probe { input, output, .. } => vec![input, output],
+            Self::Cast { input, output, .. } | Self::Probe { input, output, .. } => {
+                vec![input, output]
+            }
         }
     }
 }
 
 impl Recipe {
+    /// A copy in another shape or type, with as many elements.
+    pub fn cast(from: Spec, to: Spec) -> Self {
+        assert_eq!(from.elements(), to.elements());
+        let (mut recipe, types) = (Self::default(), Types::new(from.dtype, to.dtype));
+        let (input, output) = (recipe.input(from), recipe.output(to));
+        recipe.chains = vec![vec![Step::Cast { input, output, types }]];
+        recipe
+    }
+
     pub(crate) fn temporary(&mut self, spec: Spec) -> Slot {
         self.tensors.push(spec);
         self.tensors.len() - 1
@@ -215,13 +251,13 @@ impl Recipe {
     pub fn flops(&self) -> f64 {
         let flops = |step: &Step| match step {
             Step::Product(product) => product.flops(),
-            Step::Normalize(_) => 0.0,
+            Step::Normalize(_) | Step::Cast { .. } => 0.0,
             Step::Elementwise(step) => {
                 let weighted = step.terms.iter().filter(|term| term.1 != 1.0).count();
                 (step.terms.len() - 1 + weighted) as f64
                     * self.tensors[step.output].elements() as f64
             }
-            Step::Scan { input, .. } => self.tensors[*input].elements() as f64,
+            Step::Scan(step) => self.tensors[step.input].elements() as f64,
             Step::Probe { probe, .. } => probe.flops(),
         };
         self.steps().map(flops).sum()

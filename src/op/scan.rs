@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require};
 use crate::names::named;
+use crate::setters::setters;
 use crate::tensor::{DType, Spec};
 
 /// What a scan accumulates. A NaN spreads to every later element.
@@ -20,6 +21,8 @@ pub enum ScanOp {
     Max,
     /// `torch.cummin`, with the same rule for indices.
     Min,
+    /// `h[t] = a[t]·h[t−1] + x[t]`, with `h[0] = x[0]`. The gates `a` are a second input, like the first.
+    Linear,
 }
 
 named!(ScanOp, "scan operation", {
@@ -28,12 +31,43 @@ named!(ScanOp, "scan operation", {
     LogSumExp => "logsumexp" | "logcumsumexp",
     Max => "max" | "cummax",
     Min => "min" | "cummin",
+    Linear => "linear",
 });
 
 impl ScanOp {
     /// Whether the scan also gives indices.
     pub fn has_indices(self) -> bool {
         matches!(self, Self::Max | Self::Min)
+    }
+
+    pub(crate) fn takes_whole_numbers(self) -> bool {
+        !matches!(self, Self::LogSumExp | Self::Linear)
+    }
+}
+
+/// The dimension along which a scan runs, and from which end. A plain number runs forwards, and a
+/// negative one counts from the last dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Along {
+    dim: isize,
+    reverse: bool,
+}
+
+impl Along {
+    /// From the last element of `dim` to the first.
+    pub fn reversed(dim: isize) -> Self {
+        Self::new(dim, true)
+    }
+
+    /// In either direction.
+    pub fn new(dim: isize, reverse: bool) -> Self {
+        Self { dim, reverse }
+    }
+}
+
+impl From<isize> for Along {
+    fn from(dim: isize) -> Self {
+        Self::new(dim, false)
     }
 }
 
@@ -49,12 +83,16 @@ pub struct Scan {
     pub dim: usize,
     /// The type of the input and of the values.
     pub dtype: DType,
+    /// It runs from the last element to the first. Indices still count from the first.
+    pub reverse: bool,
 }
+
+setters!(Scan { with_reverse => reverse: bool });
 
 impl Scan {
     /// A scan along dimension number `dim`.
     pub fn new(op: ScanOp, shape: &[usize], dim: usize, dtype: DType) -> Self {
-        Self { op, shape: shape.to_vec(), dim, dtype }
+        Self { op, shape: shape.to_vec(), dim, dtype, reverse: false }
     }
 
     /// A scan along each row of a matrix.
@@ -62,8 +100,9 @@ impl Scan {
         Self::new(op, &[rows, cols], 1, dtype)
     }
 
-    /// A scan of a tensor. A negative `dim` counts from the end.
-    pub fn of(op: ScanOp, input: &Spec, dim: isize) -> Result<Self> {
+    /// A scan of a tensor.
+    pub fn of(op: ScanOp, input: &Spec, along: impl Into<Along>) -> Result<Self> {
+        let Along { dim, reverse } = along.into();
         let rank = input.shape.len().max(1) as isize;
         require!(
             (-rank..rank).contains(&dim),
@@ -77,6 +116,7 @@ impl Scan {
             shape: input.shape.clone(),
             dim: dim.rem_euclid(rank) as usize,
             dtype: input.dtype,
+            reverse,
         })
     }
 

@@ -49,6 +49,7 @@ params! {
     rows: Option<u64>,
     cols: Option<u64>,
     inner: Option<u64>,
+    reverse: bool,
     terms: Option<u64>,
     weights: Vec<f64>,
     unfused: bool,

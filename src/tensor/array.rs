@@ -4,9 +4,9 @@ use std::fmt;
 
 use rayon::prelude::*;
 
-use super::DType;
 use super::convert::{Floats, FloatsMut};
 use super::memory::Memory;
+use super::{DType, Element, require_element};
 use crate::error::{Result, require};
 
 /// The longest that any one dimension may be. Shaders index with 32 bits.
@@ -55,6 +55,24 @@ impl Spec {
         require!(span <= MAX_ELEMENTS, "shape {shape:?} has more than the limit of 2^46 elements");
         Ok(())
     }
+
+    pub(super) fn require_elements(&self, given: usize) -> Result<()> {
+        self.validate()?;
+        let wanted = self.elements();
+        require!(given == wanted, "{self} has {wanted} elements, but the data has {given}");
+        Ok(())
+    }
+
+    /// The same type and number of elements under another shape.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let spec = Self::new(shape, self.dtype);
+        spec.validate()?;
+        require!(
+            spec.elements() == self.elements(),
+            "cannot reshape {self} to {shape:?}; keep the number of elements"
+        );
+        Ok(spec)
+    }
 }
 
 impl fmt::Display for Spec {
@@ -83,6 +101,28 @@ impl Array {
         let spec = Spec::new(shape, dtype);
         spec.validate()?;
         Ok(Self { memory: Memory::zeroed(spec.bytes() as usize)?, spec })
+    }
+
+    /// Takes over `values`, which are in row-major order, without a copy.
+    pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
+        let spec = Spec::new(shape, T::DTYPE);
+        spec.require_elements(values.len())?;
+        Ok(Self { spec, memory: Memory::of_vec(values) })
+    }
+
+    /// Zeros that [`Array::into_vec`] hands over without a copy. They are not aligned to a cache line.
+    pub(crate) fn zeros_in_vec(spec: &Spec) -> Result<Self> {
+        spec.validate()?;
+        let zeroed = match spec.dtype {
+            DType::F32 => Memory::zeroed_vec::<f32>,
+            DType::F16 => Memory::zeroed_vec::<half::f16>,
+            DType::BF16 => Memory::zeroed_vec::<half::bf16>,
+            DType::F64 => Memory::zeroed_vec::<f64>,
+            DType::I8 | DType::FP8 => Memory::zeroed_vec::<i8>,
+            DType::I32 | DType::TF32 => Memory::zeroed_vec::<i32>,
+            DType::I64 => Memory::zeroed_vec::<i64>,
+        };
+        Ok(Self { memory: zeroed(spec.elements())?, spec: spec.clone() })
     }
 
     /// An f32 array that holds `values` in row-major order.
@@ -124,6 +164,22 @@ impl Array {
         self.spec.dtype
     }
 
+    /// The elements, which must be of this type.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        require_element::<T>(self.dtype()).map(|()| self.memory.as_slice())
+    }
+
+    /// The same, for writing.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        require_element::<T>(self.dtype()).map(|()| self.memory.as_mut_slice())
+    }
+
+    /// The elements, which must be of this type. There is no copy if they came from
+    /// [`Array::from_vec`], from a download, or from an operation that was run once.
+    pub fn into_vec<T: Element>(self) -> Result<Vec<T>> {
+        require_element::<T>(self.dtype()).and_then(|()| self.memory.into_vec())
+    }
+
     /// The elements as stored.
     pub fn bytes(&self) -> &[u8] {
         self.memory.as_slice()
@@ -136,14 +192,7 @@ impl Array {
 
     /// The same elements under another shape.
     pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
-        let spec = Spec::new(shape, self.dtype());
-        spec.validate()?;
-        require!(
-            spec.elements() == self.spec.elements(),
-            "cannot reshape {} to {shape:?}",
-            self.spec
-        );
-        self.spec = spec;
+        self.spec = self.spec.reshaped(shape)?;
         Ok(self)
     }
 
@@ -158,11 +207,8 @@ impl Array {
             return self.try_clone();
         }
         let mut converted = Self::zeros(self.shape(), dtype)?;
-        if self.dtype().fits_f32() {
-            converted.fill_chunks(|start, values| self.floats().from(start).widen_into(values));
-        } else {
-            converted.fill_from_f64(|start, values| self.floats().from(start).read_f64(values));
-        }
+        let chunks = converted.floats_mut().par_chunks(CHUNK).enumerate();
+        chunks.for_each(|(index, mut chunk)| chunk.convert_from(self.floats().from(index * CHUNK)));
         Ok(converted)
     }
 
@@ -224,14 +270,12 @@ impl Array {
             },
         );
     }
+}
 
-    /// As [`Array::fill_chunks`], for values that f32 would round.
-    pub(crate) fn fill_from_f64(&mut self, produce: impl Fn(usize, &mut [f64]) + Sync) {
-        self.floats_mut().par_chunks(CHUNK).enumerate().for_each(|(index, mut chunk)| {
-            let mut values = vec![0.0; chunk.len()];
-            produce(index * CHUNK, &mut values);
-            chunk.write_f64(0, &values);
-        });
+impl Clone for Array {
+    /// Panics if memory is short, where [`Array::try_clone`] gives an error.
+    fn clone(&self) -> Self {
+        self.try_clone().unwrap_or_else(|error| panic!("{error}"))
     }
 }
 

@@ -3,13 +3,13 @@
 //! Kernels widen a cache-sized run at a time through these, so each is written once, for f32.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
 use super::dtype::{TF32_BITS, nearest_tf32};
-use super::{DType, fp8};
+use super::{DType, bfloat, fp8};
 use crate::isa;
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,15 @@ pub(crate) struct Floats<'a> {
 impl<'a> Floats<'a> {
     pub fn new(dtype: DType, bytes: &'a [u8]) -> Self {
         Self { dtype, bytes }
+    }
+
+    #[inline(always)]
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    pub fn len(self) -> usize {
+        self.bytes.len() / self.dtype.size()
     }
 
     /// The elements from `start` on.
@@ -71,7 +80,9 @@ impl<'a> Floats<'a> {
         let bytes = &self.bytes[..values.len() * self.dtype.size()];
         match self.dtype {
             DType::F16 => widen_f16(cast_slice(bytes), values),
-            DType::BF16 => dispatch!(isa::level(), _simd => widen_bf16(cast_slice(bytes), values)),
+            DType::BF16 => {
+                dispatch!(isa::level(), simd => bfloat::widen(simd, cast_slice(bytes), values))
+            }
             DType::F32 => values.copy_from_slice(cast_slice(bytes)),
             DType::F64 => map(cast_slice(bytes), values, |own: f64| own as f32),
             DType::TF32 => {
@@ -127,6 +138,42 @@ impl<'a> FloatsMut<'a> {
         self.bytes.len() / self.dtype.size()
     }
 
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn as_floats(&self) -> Floats<'_> {
+        Floats::new(self.dtype, self.bytes)
+    }
+
+    pub fn reborrow(&mut self) -> FloatsMut<'_> {
+        FloatsMut::new(self.dtype, self.bytes)
+    }
+
+    /// The elements as they are stored.
+    pub fn stored<T: bytemuck::Pod>(self) -> &'a mut [T] {
+        cast_slice_mut(self.bytes)
+    }
+
+    pub fn chunks(self, length: usize) -> impl Iterator<Item = FloatsMut<'a>> {
+        let Self { dtype, bytes } = self;
+        bytes.chunks_mut(length * dtype.size()).map(move |bytes| Self { dtype, bytes })
+    }
+
+    /// Stores the first of `values` in every element, rounded to nearest even.
+    pub fn convert_from(&mut self, values: Floats) {
+        let (mut single, mut double) = ([0.0; RUN], [0.0; RUN]);
+        for start in (0..self.len()).step_by(RUN) {
+            let (length, values) = (RUN.min(self.len() - start), values.from(start));
+            if values.dtype.fits_f32() {
+                self.narrow_from(start, values.widened(&mut single[..length]));
+            } else {
+                values.read_f64(&mut double[..length]);
+                self.write_f64(start, &double[..length]);
+            }
+        }
+    }
+
     pub fn par_chunks(self, length: usize) -> impl IndexedParallelIterator<Item = FloatsMut<'a>> {
         let Self { dtype, bytes } = self;
         bytes.par_chunks_mut(length * dtype.size()).map(move |bytes| Self { dtype, bytes })
@@ -143,6 +190,16 @@ impl<'a> FloatsMut<'a> {
         }
     }
 
+    /// As [`FloatsMut::narrow_from`] on all of it, for short rows in code that is dispatched already.
+    #[inline(always)]
+    pub fn narrow_row(mut self, simd: impl Simd, values: &[f32]) {
+        if self.dtype == DType::BF16 {
+            bfloat::narrow(simd, values, &mut cast_slice_mut(self.bytes)[..values.len()])
+        } else {
+            self.narrow_from(0, values)
+        }
+    }
+
     /// Stores `values` from `start` on, rounded to nearest even.
     pub fn narrow_from(&mut self, start: usize, values: &[f32]) {
         let size = self.dtype.size();
@@ -150,7 +207,7 @@ impl<'a> FloatsMut<'a> {
         match self.dtype {
             DType::F16 => narrow_f16(values, cast_slice_mut(bytes)),
             DType::BF16 => {
-                dispatch!(isa::level(), _simd => narrow_bf16(values, cast_slice_mut(bytes)))
+                dispatch!(isa::level(), simd => bfloat::narrow(simd, values, cast_slice_mut(bytes)))
             }
             DType::F32 => bytes.copy_from_slice(cast_slice(values)),
             DType::F64 => map(values, cast_slice_mut(bytes), f64::from),
@@ -188,23 +245,6 @@ const RUN: usize = 256;
 #[inline(always)]
 fn map<A: Copy, B>(from: &[A], to: &mut [B], convert: impl Fn(A) -> B) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
-}
-
-#[inline(always)]
-fn widen_bf16(halves: &[u16], values: &mut [f32]) {
-    for (value, &half) in values.iter_mut().zip(halves) {
-        *value = f32::from_bits(u32::from(half) << 16);
-    }
-}
-
-/// Unlike `half`'s conversion this has no branch, so it vectorises.
-#[inline(always)]
-fn narrow_bf16(values: &[f32], halves: &mut [u16]) {
-    for (half, value) in halves.iter_mut().zip(values) {
-        let bits = value.to_bits();
-        let rounded = bits.wrapping_add(0x7fff + ((bits >> 16) & 1));
-        *half = (if value.is_nan() { bits | 0x40_0000 } else { rounded } >> 16) as u16;
-    }
 }
 
 fn widen_f16(halves: &[f16], values: &mut [f32]) {

@@ -1,8 +1,12 @@
-//! Zeroed, cache-line-aligned host memory whose allocation can fail without aborting.
+//! Host memory whose allocation can fail without aborting.
+
+use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 
+use super::Element;
 use crate::{Error, Result};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -17,6 +21,23 @@ struct CacheLine([u8; 64]);
 enum Backing {
     Heap(Vec<CacheLine>),
     Mapped(MmapMut),
+    /// It can be given back, and is aligned only for its elements.
+    Vec(Box<dyn AnyVec>),
+}
+
+trait AnyVec: Any + Send + Sync + RefUnwindSafe + UnwindSafe {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+impl<T: Pod + Send + Sync + RefUnwindSafe + UnwindSafe> AnyVec for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(self)
+    }
 }
 
 pub(crate) struct Memory {
@@ -25,6 +46,7 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// Zeros that start at a cache line.
     pub fn zeroed(bytes: usize) -> Result<Self> {
         if bytes < HUGE_PAGE / 4 {
             let block = Backing::Heap(vec![CacheLine::zeroed(); bytes.div_ceil(64)]);
@@ -39,10 +61,44 @@ impl Memory {
         Ok(Self { block: Backing::Mapped(map), bytes })
     }
 
+    pub fn of_vec<T: Element>(values: Vec<T>) -> Self {
+        Self { bytes: size_of_val(&values[..]), block: Backing::Vec(Box::new(values)) }
+    }
+
+    /// Zeros that [`Memory::into_vec`] can hand over.
+    pub fn zeroed_vec<T: Element>(length: usize) -> Result<Self> {
+        let needed = (length * size_of::<T>()) as u64;
+        require_free(needed)?;
+        let values: Vec<T> = bytemuck::allocation::try_zeroed_vec(length)
+            .map_err(|()| Error::OutOfMemory { needed, place: "host" })?;
+        #[cfg(target_os = "linux")]
+        if needed as usize >= 2 * HUGE_PAGE {
+            let start = values.as_ptr().cast::<u8>();
+            let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+            let first = start.wrapping_add(skipped).cast_mut().cast();
+            // SAFETY: this advice changes no contents, and the range lies in the vector.
+            unsafe { libc::madvise(first, needed as usize - skipped, libc::MADV_HUGEPAGE) };
+        }
+        Ok(Self::of_vec(values))
+    }
+
+    /// The vector that it was made of, or else a copy.
+    pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
+        if let Backing::Vec(values) = &mut self.block
+            && let Some(values) = (&mut **values as &mut dyn Any).downcast_mut()
+        {
+            return Ok(std::mem::take(values));
+        }
+        let mut copy = Self::zeroed_vec::<T>(self.bytes / size_of::<T>())?;
+        copy.as_mut_slice::<u8>().copy_from_slice(self.as_slice());
+        copy.into_vec()
+    }
+
     pub fn as_slice<T: Pod>(&self) -> &[T] {
         let all: &[u8] = match &self.block {
             Backing::Heap(lines) => bytemuck::cast_slice(lines),
             Backing::Mapped(map) => map,
+            Backing::Vec(values) => values.bytes(),
         };
         bytemuck::cast_slice(&all[..self.bytes])
     }
@@ -51,6 +107,7 @@ impl Memory {
         let all: &mut [u8] = match &mut self.block {
             Backing::Heap(lines) => bytemuck::cast_slice_mut(lines),
             Backing::Mapped(map) => map,
+            Backing::Vec(values) => values.bytes_mut(),
         };
         bytemuck::cast_slice_mut(&mut all[..self.bytes])
     }

@@ -99,8 +99,11 @@ impl Use {
                 usual.filter_map(|own| Some((own.row, 1.0 / own.row.median_s?))).collect()
             }
             Self::Scans => {
-                let is_sum =
-                    |row: &&Row| row.op == Operation::Scan && row.params.op == Some(ScanOp::Sum);
+                let is_sum = |row: &&Row| {
+                    row.op == Operation::Scan
+                        && row.params.op == Some(ScanOp::Sum)
+                        && !row.params.reverse
+                };
                 let beyond_caches =
                     rows.filter(is_sum).filter(|row| row.cache_resident != Some(true));
                 let largest = beyond_caches.max_set_by_key(|row| row.flops);

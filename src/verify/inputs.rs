@@ -16,7 +16,8 @@ pub fn inputs(op: &Op, seed: u64) -> Result<Vec<Array>> {
         arrays.push(match op {
             Op::Matmul(_) | Op::Add(_) if dtype.is_float() => Array::normal(shape, dtype, seed),
             Op::Scan(scan) if dtype.is_float() => {
-                scan_input(scan, seed).map(|own| own.with_all_digits(seed))
+                let forwards = if index == 0 { scan_input(scan, seed) } else { gates(scan, seed) };
+                forwards.map(|own| in_direction(scan, own.with_all_digits(seed)))
             }
             // Any other factors would overflow.
             Op::Scan(Scan { op: ScanOp::Prod, .. }) => {
@@ -48,6 +49,15 @@ fn scan_input(scan: &Scan, seed: u64) -> Result<Array> {
     match scan.op {
         // Signed, so that an f16 sum stays in range.
         ScanOp::Sum => Array::normal(shape, dtype, seed),
+        // Rare terms, so that most results come from the carry.
+        ScanOp::Linear => Array::random(shape, dtype, seed, |random, index| {
+            random.normal()
+                * if random.below(16) == 0 || index / inner % length < 16 {
+                    1.0
+                } else {
+                    1.0 / 64.0
+                }
+        }),
         ScanOp::Prod => bounded_factors(scan, seed),
         // Rising, so that late elements still move the result.
         ScanOp::LogSumExp => Array::random(shape, dtype, seed, |random, index| {
@@ -56,6 +66,29 @@ fn scan_input(scan: &Scan, seed: u64) -> Result<Array> {
         ScanOp::Max => Array::random(shape, dtype, seed, record),
         ScanOp::Min => Array::random(shape, dtype, seed, |random, index| -record(random, index)),
     }
+}
+
+/// The product of any run is near ±1, so a lost carry shows however far it came. One in 64 lines has a zero.
+fn gates(scan: &Scan, seed: u64) -> Result<Array> {
+    let [_, length, _] = scan.extents();
+    let mut gates = bounded_factors(scan, seed)?;
+    let (size, bytes) = (scan.dtype.size(), gates.bytes_mut());
+    bytes
+        .chunks_mut(size)
+        .skip(length / 3)
+        .step_by(64 * length + 1)
+        .skip(1)
+        .for_each(|gate| gate.fill(0));
+    Ok(gates)
+}
+
+/// A reverse scan meets the same elements in the same order.
+fn in_direction(scan: &Scan, mut array: Array) -> Array {
+    if scan.reverse {
+        array.bytes_mut().reverse();
+        array.bytes_mut().chunks_mut(scan.dtype.size()).for_each(<[u8]>::reverse);
+    }
+    array
 }
 
 /// Factors whose running product jumps about within ±[0.5, 1.5], however long the line is.

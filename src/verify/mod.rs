@@ -65,9 +65,7 @@ impl Verifier {
         }
         match op {
             Op::Matmul(matmul) => matmul::check(matmul, (self.roundings, 0.0), inputs, &outputs[0]),
-            Op::Scan(scan) => {
-                scan::check(scan, (self.roundings, 0.0), &inputs[0], &outputs[0], outputs.get(1))
-            }
+            Op::Scan(scan) => scan::check(scan, (self.roundings, 0.0), inputs, outputs),
             Op::NewtonSchulz(iteration) => self.references.check(iteration, inputs, outputs),
             Op::Add(sum) => add::check(sum, inputs, &outputs[0]),
             Op::Probe(probe) => probe::check(probe, &inputs[0], &outputs[0]),
@@ -91,7 +89,7 @@ pub(crate) fn check_unrounded(op: &Op, inputs: &[Array], outputs: &[Array]) -> R
         }
         Op::Scan(scan) => {
             let tolerance = (Roundings::Alike, slack);
-            return scan::check(scan, tolerance, &inputs[0], &outputs[0], outputs.get(1));
+            return scan::check(scan, tolerance, inputs, outputs);
         }
         _ => unreachable!("no other operation has its inputs rounded"),
     };

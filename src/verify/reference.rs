@@ -34,15 +34,17 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn first(value: f64) -> Self {
-        Self { value, index: 0 }
+    pub fn first(value: f64, index: usize) -> Self {
+        Self { value, index }
     }
 
-    pub fn then(self, op: ScanOp, next: f64, index: usize) -> Self {
+    /// Only the linear recurrence has a gate.
+    pub fn then(self, op: ScanOp, [next, gate]: [f64; 2], index: usize) -> Self {
         let so_far = self.value;
         let value = match op {
             ScanOp::Sum => so_far + next,
             ScanOp::Prod => so_far * next,
+            ScanOp::Linear => gate * so_far + next,
             ScanOp::LogSumExp if so_far == next && next.is_infinite() => next,
             ScanOp::LogSumExp => so_far.max(next) + (-(so_far - next).abs()).exp().ln_1p(),
             ScanOp::Max if next >= so_far || next.is_nan() => next,
@@ -53,15 +55,21 @@ impl Running {
     }
 }
 
-/// The values of a scan, and the indices that max and min give.
-pub fn scan(scan: &Scan, input: &Array) -> (Vec<f64>, Vec<i64>) {
+/// The values of a scan, and the indices that max and min give. `inputs` are those of the operation.
+pub fn scan(scan: &Scan, inputs: &[Array]) -> (Vec<f64>, Vec<i64>) {
     let [_, length, inner] = scan.extents();
-    let mut results: Vec<Running> = Vec::new();
-    for (at, value) in input.to_f64().into_iter().enumerate() {
-        results.push(match at / inner % length {
-            0 => Running::first(value),
-            index => results[at - inner].then(scan.op, value, index),
-        });
+    let (values, gates) = (inputs[0].to_f64(), inputs[inputs.len() - 1].to_f64());
+    let mut results = vec![Running::first(0.0, 0); values.len()];
+    for position in 0..values.len() {
+        let at = if scan.reverse { values.len() - 1 - position } else { position };
+        let index = at / inner % length;
+        results[at] = match position / inner % length {
+            0 => Running::first(values[at], index),
+            _ => {
+                let before = results[if scan.reverse { at + inner } else { at - inner }];
+                before.then(scan.op, [values[at], gates[at]], index)
+            }
+        };
     }
     results.iter().map(|result| (result.value, result.index as i64)).unzip()
 }

@@ -10,55 +10,70 @@ use crate::tensor::Array;
 /// Elements that are widened at a time.
 const RUN: usize = 4096;
 
-/// The error returned is the largest: against the running sum of magnitudes for a sum, against the
+/// The error returned is the largest: against the same scan of the magnitudes for a sum or a recurrence, against the
 /// larger of the result and 1 for log-sum-exp, and against the result otherwise. It may be `slack` more
 /// than the scan's own rounding explains.
 pub(super) fn check(
     scan: &Scan,
     (roundings, slack): (Roundings, f64),
-    input: &Array,
-    values: &Array,
-    indices: Option<&Array>,
+    inputs: &[Array],
+    outputs: &[Array],
 ) -> Checked {
     let [outer, length, inner] = scan.extents();
-    let (slab, indices) = (length * inner, indices.and_then(Array::as_i64));
+    let (input, values) = (&inputs[0], &outputs[0]);
+    let (slab, indices) = (length * inner, outputs.get(1).and_then(Array::as_i64));
     if slab == 0 {
         return Ok(0.0);
     }
     if let Some((input, values)) = input.as_i64().zip(values.as_i64()) {
         return check_whole(scan, input, values, indices);
     }
-    let buffers =
-        || (vec![0.0; RUN], vec![0.0; RUN], vec![(Running::first(0.0), Sizes::default()); inner]);
-    let slabs =
-        (0..outer).into_par_iter().map_init(buffers, |(given, found, lines), slab_index| {
+    let buffers = || {
+        ([(); 3].map(|()| vec![0.0; RUN]), vec![(Running::first(0.0, 0), Sizes::default()); inner])
+    };
+    let slabs = (0..outer).into_par_iter().map_init(
+        buffers,
+        |([given, found, gates], lines), slab_index| {
             let mut worst = 0.0f64;
             let (mut step, mut line) = (0, 0);
-            for start in (slab_index * slab..(slab_index + 1) * slab).step_by(RUN) {
-                let count = RUN.min((slab_index + 1) * slab - start);
+            let turned =
+                |place: usize, all: usize| if scan.reverse { all - 1 - place } else { place };
+            for done in (0..slab).step_by(RUN) {
+                let count = RUN.min(slab - done);
+                let start =
+                    slab_index * slab + if scan.reverse { slab - done - count } else { done };
                 input.floats().from(start).read_f64(&mut given[..count]);
                 values.floats().from(start).read_f64(&mut found[..count]);
-                for (at, (&given, &found)) in (start..).zip(given.iter().zip(&found[..count])) {
-                    let (running, sizes) = &mut lines[line];
-                    *running = if step == 0 {
-                        Running::first(given)
-                    } else {
-                        running.then(scan.op, given, step)
+                inputs.get(1).inspect(|own| own.floats().from(start).read_f64(&mut gates[..count]));
+                for at in (0..count).map(|place| turned(place, count)) {
+                    let ((running, sizes), found) = (&mut lines[line], found[at]);
+                    let (index, element) = (turned(step, length), [given[at], gates[at]]);
+                    (*running, *sizes) = match step {
+                        0 => (Running::first(given[at], index), Sizes::default()),
+                        _ => (running.then(scan.op, element, index), *sizes),
                     };
-                    *sizes = if step == 0 { Sizes::default() } else { *sizes }
-                        .with(given, running.value);
-                    let place = || format!("element {step} of line {}", slab_index * inner + line);
+                    *sizes = sizes.with(
+                        scan,
+                        if step == 0 { [given[at], 0.0] } else { element },
+                        running.value,
+                    );
+                    let place = || {
+                        format!(
+                            "element {index} of line {}",
+                            slab_index * inner + turned(line, inner)
+                        )
+                    };
                     let error = judge(scan, (roundings, slack), step, found, running.value, *sizes);
                     worst = worst.max(error.ok_or_else(|| {
                         format!("{} is {found:e}, not {:.6e}", place(), running.value)
                     })?);
-                    if let Some(indices) =
-                        indices.filter(|indices| indices[at] != running.index as i64)
+                    if let Some(wrong) = indices
+                        .map(|all| all[start + at])
+                        .filter(|&own| own != running.index as i64)
                     {
                         return Err(format!(
-                            "{} has the index {}, not {}",
+                            "{} has the index {wrong}, not {}",
                             place(),
-                            indices[at],
                             running.index
                         ));
                     }
@@ -66,7 +81,8 @@ pub(super) fn check(
                 }
             }
             Ok(worst)
-        });
+        },
+    );
     slabs.try_reduce(|| 0.0, |a, b| Ok(a.max(b)))
 }
 
@@ -75,15 +91,17 @@ fn check_whole(scan: &Scan, input: &[i64], values: &[i64], indices: Option<&[i64
     let [_, length, inner] = scan.extents();
     let fault = |at: usize| {
         let (step, next) = (at / inner % length, i128::from(input[at]));
-        let before = (step > 0).then(|| i128::from(values[at - inner]));
+        let (previous, first) =
+            if scan.reverse { (at + inner, length - 1) } else { (at.wrapping_sub(inner), 0) };
+        let before = (step != first).then(|| i128::from(values[previous]));
         let expected = before.map_or(next, |before| match scan.op {
-            ScanOp::Sum | ScanOp::LogSumExp => before + next,
+            ScanOp::Sum | ScanOp::LogSumExp | ScanOp::Linear => before + next,
             ScanOp::Prod => before * next,
             ScanOp::Max => before.max(next),
             ScanOp::Min => before.min(next),
         });
         let index =
-            |indices: &[i64]| if expected == next { step as i64 } else { indices[at - inner] };
+            |indices: &[i64]| if expected == next { step as i64 } else { indices[previous] };
         if expected != values[at].into() {
             return Some(format!("element {at} is {}, not {expected}", values[at]));
         }
@@ -98,20 +116,38 @@ pub(super) fn working_bytes(scan: &Scan, threads: usize) -> f64 {
     (outer.min(threads) * size_of::<(Running, Sizes)>()) as f64 * inner as f64
 }
 
-/// How large a line's elements and results have been so far.
+/// How large a line's elements and results have been so far. In a linear recurrence, each counts as the later
+/// gates have scaled it.
 #[derive(Clone, Copy, Default)]
 struct Sizes {
     magnitudes: f64,
     squares: f64,
     largest_result: f64,
+    /// Each step of a recurrence may round the largest result. These are the sum of those, and their norm.
+    rounded: [f64; 2],
 }
 
 impl Sizes {
-    fn with(self, element: f64, result: f64) -> Self {
+    fn with(self, scan: &Scan, [element, gate]: [f64; 2], result: f64) -> Self {
+        if scan.op == ScanOp::Linear {
+            let scaled = |size: f64| if gate == 0.0 { 0.0 } else { gate.abs() * size };
+            let largest_result = scaled(self.largest_result).max(result.abs());
+            // An underflow loses no more than rounding this would.
+            let step = largest_result
+                + scan.dtype.compute().normal_range()[0] / scan.dtype.compute().roundoff();
+            let rounded = [scaled(self.rounded[0]) + step, scaled(self.rounded[1]).hypot(step)];
+            return Self {
+                magnitudes: scaled(self.magnitudes) + element.abs(),
+                largest_result,
+                rounded,
+                ..self
+            };
+        }
         Self {
             magnitudes: self.magnitudes + element.abs(),
             squares: self.squares + element * element,
             largest_result: self.largest_result.max(result.abs()),
+            ..self
         }
     }
 }
@@ -127,7 +163,10 @@ fn judge(
 ) -> Option<f64> {
     if !found.is_finite() || !expected.is_finite() {
         let stored = scan.dtype.round(expected);
-        return (found == stored || (found.is_nan() && stored.is_nan())).then_some(0.0);
+        // After an infinite gate, the order of the work decides between an infinity and NaN.
+        let are_both_lost = scan.op == ScanOp::Linear && !found.is_finite() && !stored.is_finite();
+        return (found == stored || are_both_lost || (found.is_nan() && stored.is_nan()))
+            .then_some(0.0);
     }
     // There is one rounding in f32 for each factor of a product, and otherwise one for each carry.
     // Carries come every few elements only on the first stretch of a row.
@@ -140,6 +179,10 @@ fn judge(
             (sizes.magnitudes, 16.0 * sizes.squares.sqrt() + carries * sizes.largest_result)
         }
         ScanOp::Prod => (expected.abs(), (16.0 + 4.0 * walk) * expected.abs()),
+        ScanOp::Linear => {
+            let alike = if roundings == Roundings::Alike { sizes.rounded[0] / 2.0 } else { 0.0 };
+            (sizes.magnitudes, 12.0 * sizes.rounded[1] + alike)
+        }
         ScanOp::LogSumExp => (expected.abs().max(1.0), 64.0 * expected.abs().max(1.0) + carries),
         ScanOp::Max | ScanOp::Min if slack == 0.0 => return (found == expected).then_some(0.0),
         ScanOp::Max | ScanOp::Min => (expected.abs(), 0.0),

@@ -92,3 +92,43 @@ fn a_type_that_the_gpu_lacks_runs_on_the_cpu_unless_the_gpu_is_named() {
         assert!(status == 2 && notes.contains("f64"), "{notes}");
     }
 }
+
+#[test]
+fn a_reverse_scan_and_a_recurrence_keep_their_files_precision() {
+    let folder = Folder::new();
+    save(&folder, "x.npy", &[4], DType::F32, &[1.0, 3.0, 3.0, 2.0]);
+    folder.run("run scan x.npy --op max --reverse --indices at.npy --verify -o y.npy");
+    assert_eq!(folder.load("y.npy").to_f32(), [3.0, 3.0, 3.0, 2.0]);
+    assert_eq!(folder.load("at.npy").as_i64().unwrap(), [1, 1, 2, 3]);
+
+    for (gates, result) in
+        [(DType::F32, DType::F32), (DType::F16, DType::F32), (DType::F64, DType::F64)]
+    {
+        save(&folder, "a.npy", &[4], gates, &[0.5, -2.0, 0.0, 4.0]);
+        for (flag, expected) in [("", [1.0, 1.0, 3.0, 14.0]), ("--reverse", [-0.5, -3.0, 3.0, 2.0])]
+        {
+            folder
+                .run(&format!("run scan x.npy --op linear --gates a.npy {flag} --verify -o y.npy"));
+            let found = folder.load("y.npy");
+            assert_eq!((found.dtype(), found.to_f64()), (result, expected.into()));
+        }
+    }
+}
+
+#[test]
+fn gates_that_are_missing_misshapen_or_unused_are_refused() {
+    let folder = Folder::new();
+    save(&folder, "x.npy", &[2, 2], DType::F32, &[1.0; 4]);
+    save(&folder, "a.npy", &[4], DType::F32, &[1.0; 4]);
+    for (flags, cause) in [
+        ("--op linear", "needs --gates"),
+        ("--gates x.npy", "needs --op linear, not sum"),
+        ("--op linear --gates a.npy", "the gates need the input's, [2, 2]"),
+        ("--op linear --gates none.npy", "none.npy"),
+        ("--op linear --gates x.npy --indices at.npy", "--indices needs"),
+        ("--op linear --gates x.npy --dtype int8", "does not take int8"),
+    ] {
+        folder.refuses(&format!("run scan x.npy {flags} -o y.npy"), cause);
+    }
+    assert!(!folder.path("y.npy").exists());
+}

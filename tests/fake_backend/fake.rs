@@ -6,7 +6,8 @@ use std::time::Instant;
 use tilemark::backend::{Backend, Compiled, Context, Executable, Family, Given, Kernel, Storage};
 use tilemark::op::{ProbeKind, Product, ProductShape, Recipe, Step};
 use tilemark::{
-    Array, DeviceInfo, DeviceKind, Error, OpenOptions, Result, ScanOp, Span, Spec, Timing,
+    Array, DeviceInfo, DeviceKind, Error, OpenOptions, Result, ScanOp, SliceMut, Span, Spec,
+    Timing, View,
 };
 
 pub struct Fake;
@@ -63,12 +64,12 @@ impl Context for Fake {
 struct Memory(Mutex<Array>);
 
 impl Storage for Memory {
-    fn write(&self, array: &Array) -> Result<()> {
+    fn write(&self, array: &View) -> Result<()> {
         self.0.lock().unwrap().bytes_mut().copy_from_slice(array.bytes());
         Ok(())
     }
 
-    fn read(&self, array: &mut Array) -> Result<()> {
+    fn read(&self, mut array: SliceMut) -> Result<()> {
         array.bytes_mut().copy_from_slice(self.0.lock().unwrap().bytes());
         Ok(())
     }
@@ -92,7 +93,7 @@ impl Executable for Job {
             for (slot, values) in step.writes().into_iter().zip(self.results(step, kernel)?) {
                 let spec = &self.recipe.tensors[slot];
                 self.tensors[slot]
-                    .write(&Array::from_f32(&spec.shape, &values)?.to_dtype(spec.dtype)?)?;
+                    .write(&Array::from_f32(&spec.shape, &values)?.to_dtype(spec.dtype)?.view())?;
             }
         }
         Ok(Timing::wall(started.elapsed().as_secs_f64()))
@@ -128,7 +129,7 @@ impl Job {
                 self.add(&mut sums, step.terms.iter().copied());
                 vec![sums]
             }
-            Step::Scan { scan, input, .. } if scan.op == ScanOp::Sum => {
+            Step::Scan(tilemark::op::ScanStep { scan, input, .. }) if scan.op == ScanOp::Sum => {
                 let mut values = self.values(*input);
                 for row in values.chunks_mut(scan.extents()[1]) {
                     let mut sum = 0.0;

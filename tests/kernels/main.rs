@@ -10,8 +10,10 @@ mod matrix_units;
 mod newton_schulz;
 mod opencl;
 mod optional_types;
+mod recurrence;
 mod runners;
 mod scan;
+mod slices;
 mod support;
 
 use std::sync::Mutex;
@@ -30,6 +32,8 @@ fn main() {
         ("opencl", opencl::TESTS),
         ("optional_types", optional_types::TESTS),
         ("scan", scan::TESTS),
+        ("scan::recurrence", recurrence::TESTS),
+        ("slices", slices::TESTS),
     ];
     let tests: Vec<(String, Test)> = modules
         .iter()

@@ -13,6 +13,7 @@ use crate::support::{Target, assert_verifies, awkward, property, run, tests};
 tests! {
     Nothing: the_default_matches_f64_on_awkward_shapes,
     Nothing: every_vector_kernel_matches_f64,
+    Cpu: small_products_match_f64_at_every_size,
     Nothing: every_rounding_to_a_half_type_is_to_nearest_even,
     Nothing: nan_and_infinity_reach_only_their_own_sums,
     Nothing: batches_broadcast_as_in_numpy,
@@ -133,7 +134,7 @@ pub fn assert_triangles(device: &dyn Runner, kernel: &str, dtype: DType) {
 }
 
 pub fn kernels(device: &dyn Runner, dtype: DType, wanted: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut names = device.kernels(&plain(64, 64, 64, dtype));
+    let mut names = device.kernels(&plain(64, 64, 65, dtype));
     names.retain(|name| wanted(name));
     names.sort();
     assert!(!names.is_empty());
@@ -340,4 +341,19 @@ fn large_an_operand_past_a_128_mib_binding(target: &Target) {
             Case::new(plain(m, n, 5793, DType::F32)).verify(target.device(), 1).unwrap() < 1e-5
         );
     }
+}
+
+/// Each width has its own vectors, and each height its own last tile.
+fn small_products_match_f64_at_every_size(target: &Target) {
+    for (turn, (m, n)) in
+        (1..=17).chain([64]).flat_map(|m| (4..=64).map(move |n| (m, n))).enumerate()
+    {
+        let (transpose_a, transpose_b) = TRANSPOSES[turn % 7 % 4];
+        let shape =
+            ProductShape::new(m, n, 1 + turn % 64, DType::FLOATS[turn % 5 % 3]).with_batch(vec![2]);
+        let shape = shape.with_transpose_a(transpose_a).with_transpose_b(transpose_b);
+        assert_matches(target.device(), &Matmul::new(shape).with_bias(turn % 11 == 0), "small");
+    }
+    let many = ProductShape::new(9, 17, 5, DType::F32).with_batch(vec![1001]).with_shared_b(true);
+    assert_matches(target.device(), &Matmul::new(many), "small");
 }

@@ -15,8 +15,8 @@ tests! {
     Nothing: sequences_chains_and_batches_agree_and_leave_the_input_alone,
 }
 
-const METHODS: [Method; 4] =
-    [Method::Original, Method::Polynomial, Method::Symmetric, Method::Gram];
+const METHODS: [Method; 5] =
+    [Method::Original, Method::Polynomial, Method::Symmetric, Method::Gram, Method::Paired];
 const ROWS: usize = 48;
 const COLS: usize = 160;
 

@@ -45,9 +45,14 @@ fn one_small_case_of_each_shader(target: &Target) {
         (ScanOp::Max, [3, 37], 1, "rows"),
         (ScanOp::Sum, [1, 4099], 1, "reduce-then-scan"),
         (ScanOp::Sum, [1, 8195], 1, "single-pass"),
+        (ScanOp::Linear, [1, 4099], 1, "reduce-then-scan"),
         (ScanOp::LogSumExp, [70, 5], 0, "carry"),
     ] {
-        verify(device, Op::Scan(Scan::new(op, &shape, dim, DType::F32)), kernel);
+        verify(
+            device,
+            Op::Scan(Scan::new(op, &shape, dim, DType::F32).with_reverse(op != ScanOp::Sum)),
+            kernel,
+        );
     }
     verify(device, Op::Add(tilemark::op::Add::new(&[3, 37], 3, DType::F16)), "default");
     verify(device, Op::Probe(Probe { kind: ProbeKind::Read, rows: 2 }), "default");

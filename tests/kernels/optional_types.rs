@@ -148,16 +148,15 @@ fn newton_schulz_in_f64_is_right_to_twelve_digits(target: &Target) {
 
 fn scans_are_right_in_f64_and_in_whole_numbers(target: &Target) {
     for &op in ScanOp::ALL {
-        let whole = (op != ScanOp::LogSumExp).then_some(DType::I64);
+        let whole = (![ScanOp::LogSumExp, ScanOp::Linear].contains(&op)).then_some(DType::I64);
         for dtype in [DType::F64].into_iter().chain(whole) {
             for (shape, dim) in
                 [([3, 5001, 1], 1), ([130, 7, 33], 0), ([5, 1, 9], 1), ([2, 0, 3], 2)]
             {
-                assert_verifies(
-                    target.device(),
-                    &Scan::new(op, &shape, dim, dtype).into(),
-                    "default",
-                );
+                for reverse in [false, true] {
+                    let scan = Scan::new(op, &shape, dim, dtype).with_reverse(reverse);
+                    assert_verifies(target.device(), &scan.into(), "default");
+                }
             }
         }
     }

@@ -4,7 +4,7 @@ use tilemark::backend::gpu::kernel::{Choice, Layout, Limits, Variant, plan};
 use tilemark::backend::gpu::runtime::{DriverOptions, Gpu, GpuExecutable, adapters};
 use tilemark::backend::{Executable, Storage};
 use tilemark::measure::Case;
-use tilemark::op::{Op, Step};
+use tilemark::op::{Op, Recipe, Step};
 use tilemark::{Array, Device, DeviceInfo, Result};
 
 pub trait Runner {
@@ -67,9 +67,22 @@ impl Runner for Planned {
     }
 
     fn outputs(&self, op: &Op, kernel: &str, inputs: &[Array]) -> Result<Vec<Array>> {
-        let (gpu, recipe) = (&self.gpu, op.recipe()?);
+        self.run(&op.recipe()?, kernel, inputs)
+    }
+
+    fn round_trip(&self, array: &Array) -> Result<Array> {
+        let tensor = self.gpu.allocate(&Layout::new(array.spec(), &self.limits))?;
+        let mut returned = Array::zeros(array.shape(), array.dtype())?;
+        tensor.write(&array.view())?;
+        tensor.read((&mut returned).into()).map(|()| returned)
+    }
+}
+
+impl Planned {
+    pub fn run(&self, recipe: &Recipe, kernel: &str, inputs: &[Array]) -> Result<Vec<Array>> {
+        let gpu = &self.gpu;
         let choices: Vec<_> = recipe.steps().map(|step| self.choice(step, kernel)).collect();
-        let program = plan(&recipe, &self.limits, &choices)?;
+        let program = plan(recipe, &self.limits, &choices)?;
         let tensors = program
             .layouts
             .iter()
@@ -80,7 +93,7 @@ impl Runner for Planned {
             .inputs
             .iter()
             .zip(inputs)
-            .try_for_each(|(&slot, array)| tensors[slot].write(array))?;
+            .try_for_each(|(&slot, array)| tensors[slot].write(&array.view()))?;
         // SAFETY: the planner made the program, and the tensors have its layouts.
         let mut executable = unsafe { GpuExecutable::new(gpu, &program, tensors.clone()) }?;
         executable.poison_scratch()?;
@@ -88,15 +101,8 @@ impl Runner for Planned {
         executable.check_guards()?;
         let download = |&slot: &usize| {
             let mut array = Array::zeros(&recipe.tensors[slot].shape, recipe.tensors[slot].dtype)?;
-            tensors[slot].read(&mut array).map(|()| array)
+            tensors[slot].read((&mut array).into()).map(|()| array)
         };
         recipe.outputs.iter().map(download).collect()
-    }
-
-    fn round_trip(&self, array: &Array) -> Result<Array> {
-        let tensor = self.gpu.allocate(&Layout::new(array.spec(), &self.limits))?;
-        let mut returned = Array::zeros(array.shape(), array.dtype())?;
-        tensor.write(array)?;
-        tensor.read(&mut returned).map(|()| returned)
     }
 }

@@ -14,6 +14,7 @@ tests! {
     Nothing: every_kernel_matches_f64,
     Gpu: a_single_pass_looks_back_over_many_tiles_and_past_gaps,
     Cpu: lines_of_whole_vectors_match_f64_in_every_kernel,
+    Cpu: ragged_lines_of_records_match_f64_in_every_kernel,
     Cpu: running_sums_of_half_types_match_f64_at_any_length_in_every_kernel,
     Nothing: special_values_mean_what_they_do_in_pytorch,
     Nothing: a_product_overflows_only_where_its_result_does,
@@ -48,9 +49,11 @@ fn specials() -> impl Strategy<Value = Vec<(usize, f32)>> {
 }
 
 fn assert_matches(device: &dyn Runner, scan: &Scan, kernel: &str, input: Array) {
-    let (op, arrays) = (Op::Scan(scan.clone()), [input]);
+    let op = Op::Scan(scan.clone());
+    let gates = (scan.op == ScanOp::Linear).then(|| inputs(&op, 9).unwrap().remove(1));
+    let arrays = Vec::from_iter([input].into_iter().chain(gates));
     let outputs = run(device, &op, kernel, &arrays);
-    let (values, indices) = reference::scan(scan, &arrays[0]);
+    let (values, indices) = reference::scan(scan, &arrays);
     for (at, (found, expected)) in
         outputs[0].to_f32().into_iter().map(f64::from).zip(values).enumerate()
     {
@@ -79,14 +82,15 @@ fn every_operation_matches_f64_along_any_dimension(target: &Target) {
     let turn = std::cell::Cell::new(0);
     let shapes = (others(), awkward(2003), others(), specials());
     property(
-        if target.info.id == "cpu" { 1500 } else { 20 },
+        if target.info.id == "cpu" { 2400 } else { 24 },
         shapes,
         |(mut outer, length, inner, specials)| {
             let turn = turn.replace(turn.get() + 1);
             outer.truncate(3 - inner.len());
             let shape = [&outer[..], &[length], &inner].concat();
+            let (op, dtype) = (ScanOp::ALL[turn % 6], DType::FLOATS[(turn + turn / 6) % 3]);
             let scan =
-                Scan::new(ScanOp::ALL[turn % 5], &shape, outer.len(), DType::FLOATS[turn % 3]);
+                Scan::new(op, &shape, outer.len(), dtype).with_reverse((turn + turn / 6) % 2 == 1);
             for device in target.whole_and_cramped() {
                 assert_matches(device, &scan, "default", spiked(&scan, &specials));
             }
@@ -118,8 +122,12 @@ fn kernels_match(target: &Target, sum: &Scan) {
         let family =
             usize::from(kernel.starts_with("single")) + usize::from(kernel.ends_with("subgroup"));
         for (turn, &op) in ScanOp::ALL.iter().enumerate() {
+            if op == ScanOp::Linear && kernel.starts_with("single") {
+                continue;
+            }
             let scan = Scan::new(op, &sum.shape, sum.dim, DType::FLOATS[(family + turn) % 3]);
-            let device = devices[usize::from(turn == index % 5) % devices.len()];
+            let scan = scan.with_reverse((family + turn + sum.shape.len()) % 2 == 1);
+            let device = devices[usize::from(turn == index % 6) % devices.len()];
             assert_matches(device, &scan, kernel, spiked(&scan, &[]));
             property(2, specials(), |specials| {
                 assert_matches(device, &scan, kernel, spiked(&scan, &specials))
@@ -138,7 +146,7 @@ fn a_single_pass_looks_back_over_many_tiles_and_past_gaps(target: &Target) {
         (ScanOp::LogSumExp, DType::F16, 1_400_003),
     ];
     for (index, (op, dtype, length)) in cases.into_iter().enumerate() {
-        let scan = Scan::rows(op, 2, length, dtype);
+        let scan = Scan::rows(op, 2, length, dtype).with_reverse(index % 2 == 1);
         let kernels = target.device().kernels(&scan.clone().into()).unwrap();
         let forced = kernels.iter().filter(|name| name.starts_with("single-pass-fallback"));
         // Ties, so that only the later of two tiles has the right index.
@@ -160,8 +168,8 @@ fn lines_of_whole_vectors_match_f64_in_every_kernel(target: &Target) {
         ([301, 16], 0),
         ([131, 1048], 0),
     ] {
-        for &op in ScanOp::ALL {
-            let scan = Scan::new(op, &shape, dim, DType::F32);
+        for (&op, reverse) in ScanOp::ALL.iter().flat_map(|op| [(op, false), (op, true)]) {
+            let scan = Scan::new(op, &shape, dim, DType::F32).with_reverse(reverse);
             let kernels = target.device().kernels(&scan.clone().into()).unwrap();
             assert_eq!(kernels.len(), 1 + usize::from(target.info.driver.starts_with("AVX")));
             for kernel in kernels {
@@ -171,6 +179,20 @@ fn lines_of_whole_vectors_match_f64_in_every_kernel(target: &Target) {
                     &kernel,
                     spiked(&scan, &[(2000, NAN), (700, -INF)]),
                 );
+            }
+        }
+    }
+}
+
+/// Their blocks start at a cache line, wherever the line does.
+fn ragged_lines_of_records_match_f64_in_every_kernel(target: &Target) {
+    for (op, shape) in [(ScanOp::Max, [19, 1027]), (ScanOp::Min, [1, 300_001])] {
+        for reverse in [false, true] {
+            let scan = Scan::new(op, &shape, 1, DType::F32).with_reverse(reverse);
+            for kernel in target.device().kernels(&scan.clone().into()).unwrap() {
+                for specials in [&[][..], &[(1027, -INF), (1028, -INF), (2055, NAN), (3080, INF)]] {
+                    assert_matches(target.device(), &scan, &kernel, spiked(&scan, specials));
+                }
             }
         }
     }

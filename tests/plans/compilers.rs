@@ -171,7 +171,9 @@ fn auxiliary(limits: &Limits, dtypes: &[DType]) -> HashSet<Shader> {
         normalisation.options.steps = 0;
         [Op::Add(Add::new(&[9000], 3, dtype)), Op::NewtonSchulz(normalisation)]
     });
-    probes(limits).chain(others).flat_map(|op| default_plan(&op, limits, 1e12).shaders).collect()
+    let planned =
+        probes(limits).chain(others).flat_map(|op| default_plan(&op, limits, 1e12).shaders);
+    planned.chain(dtypes.iter().flat_map(|&dtype| crate::cast(dtype, limits).shaders)).collect()
 }
 
 /// Each kernel that is the default for some shape, and the single-pass scan, which `bench` tries
@@ -188,10 +190,18 @@ fn defaults(limits: &Limits) -> HashSet<Shader> {
     ops.push(product(64, 64, 65_536, DType::F32));
     let large_and_thin = |dtype| [4096, 4].map(|m| product(m, 4096, 4096, dtype));
     ops.extend(optional_dtypes(limits).flat_map(large_and_thin));
-    let scans =
-        [([9000, 64], 1), ([9000, 9000], 1), ([2, 1 << 20], 1), ([9000, 9000], 0), ([9000, 2], 1)];
+    let scans = [
+        ([9000, 64], 1),
+        ([9000, 9000], 1),
+        ([2, 1 << 20], 1),
+        ([9000, 9000], 0),
+        ([9000, 2], 1),
+        ([9000, 9000], 1),
+    ];
     for (turn, (&op, (shape, dim))) in ScanOp::ALL.iter().zip(scans).enumerate() {
-        ops.push(Op::Scan(Scan::new(op, &shape, dim, DType::FLOATS[turn % 3])));
+        ops.push(Op::Scan(
+            Scan::new(op, &shape, dim, DType::FLOATS[turn % 3]).with_reverse(turn % 2 == 1),
+        ));
     }
     let mut shaders = auxiliary(limits, &[DType::BF16]);
     shaders.extend(ops.iter().flat_map(|op| default_plan(op, limits, 1e12).shaders));
@@ -213,7 +223,10 @@ fn every_variant(limits: &Limits) -> HashSet<Shader> {
     ops.extend(optional_dtypes(limits).map(|dtype| product(64, 128, 4096, dtype)));
     for (turn, &op) in ScanOp::ALL.iter().enumerate() {
         ops.extend([0, 1].map(|dim| {
-            Op::Scan(Scan::new(op, &[9000, 9000], dim, DType::FLOATS[(turn + dim) % 3]))
+            Op::Scan(
+                Scan::new(op, &[9000, 9000], dim, DType::FLOATS[(turn + dim) % 3])
+                    .with_reverse((turn + dim) % 2 == 0),
+            )
         }));
     }
     let mut shaders = auxiliary(limits, &DType::FLOATS);

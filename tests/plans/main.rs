@@ -14,7 +14,7 @@ use tilemark::backend::gpu::kernel::{
     BufferId, Choice, Limits, Program, Shader, Variant, plan, scan,
 };
 use tilemark::op::{Matmul, Op, Probe, ProbeKind, ProductShape, Scan};
-use tilemark::{DType, ScanOp};
+use tilemark::{DType, ScanOp, Spec};
 
 use crate::cards::{apple, dx12, dx12_with_dxc, mi250, nvidia};
 
@@ -63,6 +63,13 @@ fn plan_with(op: &Op, limits: &Limits, forced: Option<Variant>, rate: f64) -> Pr
         Choice { variant: forced.filter(|own| ranked.contains(own)).unwrap_or(ranked[0]), rate }
     };
     plan(&recipe, limits, &recipe.steps().map(choice).collect::<Vec<_>>()).unwrap()
+}
+
+/// A reshape to `dtype`, from the next type.
+fn cast(dtype: DType, limits: &Limits) -> Program {
+    let from = DType::FLOATS.into_iter().cycle().skip_while(|&own| own != dtype).nth(1).unwrap();
+    let recipe = tilemark::op::Recipe::cast(Spec::new(&[3, 7], from), Spec::new(&[21], dtype));
+    plan(&recipe, limits, &[Choice { variant: Variant::Only, rate: 1e12 }]).unwrap()
 }
 
 fn is_product(shader: &Shader) -> bool {

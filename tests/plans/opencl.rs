@@ -107,7 +107,9 @@ fn every_default_compiles_for_gfx90a_with_no_scratch() {
             [(2, 1), (500, 1), (65_536, 1), (1024, 0)].into_iter().enumerate()
         {
             let dtype = DType::FLOATS[(turn + index) % 3];
-            ops.push(Op::Scan(Scan::new(op, &[512, cols], dim, dtype)));
+            ops.push(Op::Scan(
+                Scan::new(op, &[512, cols], dim, dtype).with_reverse((turn + index) % 2 == 1),
+            ));
         }
     }
     let limits = mi250();

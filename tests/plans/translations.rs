@@ -102,7 +102,11 @@ fn ops(turn: usize, limits: &Limits) -> Vec<Op> {
         Op::Add(Add::new(&[9000], 3, dtype(2))),
     ];
     for (index, &op) in ScanOp::ALL.iter().enumerate() {
-        ops.extend([0, 1].map(|dim| Op::Scan(Scan::new(op, &[9000, 9000], dim, dtype(index)))));
+        ops.extend([0, 1].map(|dim| {
+            Op::Scan(
+                Scan::new(op, &[9000, 9000], dim, dtype(index)).with_reverse((turn + dim) % 2 == 1),
+            )
+        }));
     }
     ops.extend(probes(limits));
     ops.extend(optional_dtypes(limits).map(|dtype| product(64, 64, 4096, dtype)));
@@ -122,7 +126,8 @@ fn every_variant_translates_within_each_vendors_limits() {
         (mi355(), &[Language::OpenClC]),
     ];
     for (turn, (limits, languages)) in targets.into_iter().enumerate() {
-        let mut shaders = HashSet::new();
+        let mut shaders: HashSet<_> =
+            HashSet::from_iter(crate::cast(DType::FLOATS[turn % 3], &limits).shaders);
         for op in ops(turn, &limits) {
             for variant in variants(&op, &limits) {
                 let program = planned(&op, &limits, variant, 1e12);

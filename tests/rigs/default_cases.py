@@ -8,7 +8,8 @@ from typing import TypeVar
 LARGE = "matmul --m 4096 --n 4096 --k 4096"
 EVERY_TYPE = "--dtype f32,f16,bf16"
 OPTIONAL_TYPES = "--dtype f64,tf32,fp8,int8"
-EVERY_SCAN = "--op sum,prod,logsumexp,max,min"
+ONE_INPUT_SCANS = "--op sum,prod,logsumexp,max,min"
+EVERY_SCAN = f"{ONE_INPUT_SCANS},linear"
 TRANSPOSES = ("", "--transpose-b", "--transpose-a")
 DEFAULTS = [
     *(f"{LARGE} {flags} {EVERY_TYPE}" for flags in TRANSPOSES),
@@ -26,6 +27,8 @@ DEFAULTS = [
     f"scan --rows 8 --cols 65536 {EVERY_SCAN} --dtype bf16",
     f"scan --rows 1024 --cols 8192 {EVERY_SCAN} --dtype f16",
     f"scan --rows 4,4096 --cols 8,1024 --dim 0 {EVERY_SCAN} --dtype f16",
+    f"scan --rows 8 --cols 500,65536 --reverse {EVERY_SCAN} --dtype f32,bf16",
+    f"scan --rows 4096 --cols 1024 --dim 0 --reverse {EVERY_SCAN} --dtype f32",
 ]
 
 Check = TypeVar("Check")

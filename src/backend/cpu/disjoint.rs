@@ -2,15 +2,15 @@
 
 use std::marker::PhantomData;
 
+use crate::tensor::DType;
 use crate::tensor::convert::FloatsMut;
-use crate::tensor::{Array, DType};
 
 /// Rectangles of a row-major array interleave in memory, so slices cannot split them.
 pub(super) struct Disjoint<'a> {
     start: *mut u8,
     elements: usize,
     dtype: DType,
-    array: PhantomData<&'a mut Array>,
+    array: PhantomData<&'a mut [u8]>,
 }
 
 // SAFETY: this stands for an exclusive borrow of plain bytes, and its accessors make their callers
@@ -18,9 +18,9 @@ pub(super) struct Disjoint<'a> {
 unsafe impl Sync for Disjoint<'_> {}
 
 impl<'a> Disjoint<'a> {
-    pub fn new(array: &'a mut Array) -> Self {
-        let (elements, dtype) = (array.spec().elements(), array.dtype());
-        Self { start: array.bytes_mut().as_mut_ptr(), elements, dtype, array: PhantomData }
+    pub fn new(array: FloatsMut<'a>) -> Self {
+        let (elements, dtype) = (array.len(), array.dtype());
+        Self { start: array.stored().as_mut_ptr(), elements, dtype, array: PhantomData }
     }
 
     pub fn address(&self, element: usize) -> *mut u8 {

@@ -1,9 +1,8 @@
-//! Element-wise sums and ReLU.
+//! Element-wise sums, ReLU and casts.
 
 use fearless_simd::{Level, dispatch};
-use rayon::prelude::*;
 
-use crate::tensor::Array;
+use super::workers;
 use crate::tensor::convert::{Floats, FloatsMut};
 
 /// Elements that one thread takes at a time.
@@ -11,12 +10,12 @@ const SHARE: usize = 1 << 16;
 /// Elements that are widened at a time. Short runs keep every input's stream in flight.
 const RUN: usize = 256;
 
-pub(super) fn run(level: Level, terms: &[(&Array, f32)], relu: bool, output: &mut Array) {
+pub(super) fn run(level: Level, terms: &[(Floats, f32)], relu: bool, output: FloatsMut) {
     if !output.dtype().fits_f32() {
         return sum_in_f64(terms, relu, output);
     }
-    output.floats_mut().par_chunks(SHARE).enumerate().for_each(|(share, output)| {
-        let term = |index: usize| (terms[index].0.floats().from(share * SHARE), terms[index].1);
+    workers::each(output.chunks(SHARE), |share, output| {
+        let term = |index: usize| (terms[index].0.from(share * SHARE), terms[index].1);
         dispatch!(level, _simd => match terms.len() {
             1 => sum([0].map(term), relu, output),
             2 => sum([0, 1].map(term), relu, output),
@@ -25,14 +24,20 @@ pub(super) fn run(level: Level, terms: &[(&Array, f32)], relu: bool, output: &mu
     });
 }
 
-fn sum_in_f64(terms: &[(&Array, f32)], relu: bool, output: &mut Array) {
-    output.floats_mut().par_chunks(SHARE).enumerate().for_each(|(share, mut output)| {
+pub(super) fn cast(input: Floats, output: FloatsMut) {
+    workers::each(output.chunks(SHARE), |share, mut output| {
+        output.convert_from(input.from(share * SHARE))
+    });
+}
+
+fn sum_in_f64(terms: &[(Floats, f32)], relu: bool, output: FloatsMut) {
+    workers::each(output.chunks(SHARE), |share, mut output| {
         let (mut sums, mut spare) = ([0.0; RUN], [0.0; RUN]);
         for start in (0..output.len()).step_by(RUN) {
             let sums = &mut sums[..RUN.min(output.len() - start)];
             sums.fill(-0.0);
             for &(term, weight) in terms {
-                term.floats().from(share * SHARE + start).read_f64(&mut spare[..sums.len()]);
+                term.from(share * SHARE + start).read_f64(&mut spare[..sums.len()]);
                 sums.iter_mut()
                     .zip(spare)
                     .for_each(|(sum, value)| *sum += f64::from(weight) * value);

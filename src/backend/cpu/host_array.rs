@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::backend::Storage;
 use crate::locks::unpoisoned;
-use crate::tensor::Array;
+use crate::tensor::{Array, SliceMut, View};
 use crate::{Error, Result};
 
 /// Empty while it is on loan.
@@ -20,8 +20,8 @@ pub(super) struct Loan<'a> {
 }
 
 impl HostArray {
-    pub fn new(array: Array) -> Self {
-        Self(Mutex::new(Some(Arc::new(array))))
+    pub fn new(array: impl Into<Arc<Array>>) -> Self {
+        Self(Mutex::new(Some(array.into())))
     }
 
     /// The contents as they are now, whatever is written later.
@@ -42,11 +42,11 @@ impl HostArray {
 }
 
 impl Storage for HostArray {
-    fn write(&self, array: &Array) -> Result<()> {
+    fn write(&self, array: &View) -> Result<()> {
         self.change(|own| own.bytes_mut().copy_from_slice(array.bytes()))
     }
 
-    fn read(&self, array: &mut Array) -> Result<()> {
+    fn read(&self, mut array: SliceMut) -> Result<()> {
         self.snapshot().map(|own| array.bytes_mut().copy_from_slice(own.bytes()))
     }
 

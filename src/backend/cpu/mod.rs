@@ -4,6 +4,7 @@
 //! form for f64. They are marked `inline(always)` so that each is compiled with the instruction set of the `dispatch!`
 //! that calls it.
 
+mod borrowed;
 mod disjoint;
 mod elementwise;
 mod executable;
@@ -12,19 +13,23 @@ mod matmul;
 mod normalize;
 mod probe;
 mod scan;
+mod step;
+mod stored;
 mod vectors;
+mod workers;
 
 use std::sync::Arc;
 
 use self::executable::Steps;
 use self::host_array::HostArray;
 use super::{
-    Backend, Compiled, Context, Eligibility, Family, Feature, Given, Kernel, OpenOptions, Storage,
+    Backend, Compiled, Context, Eligibility, Family, Feature, Given, Host, Kernel, OpenOptions,
+    Storage,
 };
 use crate::hardware::Mma;
-use crate::op::{Probe, ProbeKind, Product, Recipe, Step};
+use crate::op::{Probe, ProbeKind, Product, Recipe, ScanStep, Step};
 use crate::record::{Api, DeviceInfo, DeviceKind};
-use crate::tensor::{Array, DType, Spec};
+use crate::tensor::{Array, DType, SliceMut, Spec, View};
 use crate::{Result, isa};
 
 /// Streaming cannot pay for a smaller scan, which stays in the cache.
@@ -90,6 +95,7 @@ impl Context for Opened {
             | DType::I8
             | DType::I32
             | DType::I64 => {}
+            DType::TF32 | DType::FP8 if matches!(step, Step::Cast { .. }) => {}
             DType::TF32 | DType::FP8 => return vec![],
         }
         let has =
@@ -100,8 +106,10 @@ impl Context for Opened {
                 ..
             } if !has(side, dtype) => vec![],
             Step::Product(product) => matmul::LoopNest::ranked(&product.shape, &self.0),
-            Step::Scan { scan, .. } if !scan.dtype.fits_f32() => vec![simd("sequential", false)],
-            Step::Scan { scan, .. } if scan::can_stream(scan) => {
+            Step::Scan(ScanStep { scan, .. }) if !scan.dtype.fits_f32() => {
+                vec![simd("sequential", false)]
+            }
+            Step::Scan(ScanStep { scan, .. }) if scan::can_stream(scan) => {
                 let mut streaming = simd("simd-streaming", true);
                 if scan.shape.iter().product::<usize>() < LEAST_STREAMED {
                     streaming.eligibility = Eligibility::Fallback;
@@ -125,5 +133,29 @@ impl Context for Opened {
 
     fn product_rate(&self, _: &Product, _: &Kernel) -> Result<f64> {
         Ok(FLOPS_PER_THREAD * rayon::current_num_threads() as f64)
+    }
+
+    fn host(&self) -> Option<&dyn Host> {
+        Some(self)
+    }
+}
+
+impl Host for Opened {
+    fn adopt(&self, array: Arc<Array>) -> Arc<dyn Storage> {
+        Arc::new(HostArray::new(array))
+    }
+
+    fn share(&self, tensor: &Arc<dyn Storage>) -> Result<Arc<Array>> {
+        tensor.clone().downcast::<HostArray>().snapshot()
+    }
+
+    fn run(
+        &self,
+        recipe: &Recipe,
+        kernels: &[Kernel],
+        inputs: &[View],
+        outputs: Vec<SliceMut>,
+    ) -> Result<()> {
+        borrowed::run(recipe, kernels, inputs, outputs)
     }
 }

@@ -1,9 +1,8 @@
 //! Division by the Frobenius norm. The squares are summed in f64, whose range holds any of them.
 
 use fearless_simd::{Level, dispatch};
-use rayon::prelude::*;
 
-use crate::tensor::Array;
+use super::workers;
 use crate::tensor::convert::{Floats, FloatsMut};
 
 /// Elements that one thread takes at a time.
@@ -11,44 +10,47 @@ const SHARE: usize = 1 << 15;
 /// Elements that are widened at a time.
 const RUN: usize = 1024;
 
-pub(super) fn run(
-    level: Level,
-    epsilon: f32,
-    input: &Array,
-    output: &mut Array,
-    norms: &mut Array,
-) {
+pub(super) fn run(level: Level, epsilon: f32, input: Floats, output: FloatsMut, norms: FloatsMut) {
     if !(input.dtype().fits_f32() && output.dtype().fits_f32()) {
         return in_f64(epsilon.into(), input, output, norms);
     }
-    let norms: &mut [f32] = bytemuck::cast_slice_mut(norms.bytes_mut());
-    let Some(size @ 1..) = input.spec().elements().checked_div(norms.len()) else {
+    let norms: &mut [f32] = norms.stored();
+    let Some(size @ 1..) = input.len().checked_div(norms.len()) else {
         return norms.fill(0.0);
     };
-    output.floats_mut().par_chunks(size).zip(norms).enumerate().for_each(|(index, (output, norm))| {
-        let share = |at: usize| input.floats().from(index * size + at * SHARE);
+    let normalize = |index: usize, output: FloatsMut, norm: &mut f32| {
+        let share = |at: usize| input.from(index * size + at * SHARE);
         // Collected before they are added, so that the sum does not depend on the threads.
-        let sums: Vec<f64> = (0..size.div_ceil(SHARE))
-            .into_par_iter()
-            .map(|at| dispatch!(level, _simd => sum_of_squares(share(at), SHARE.min(size - at * SHARE))))
-            .collect();
+        let mut sums = vec![0.0; size.div_ceil(SHARE)];
+        workers::each(&mut sums, |at, sum| {
+            *sum =
+                dispatch!(level, _simd => sum_of_squares(share(at), SHARE.min(size - at * SHARE)))
+        });
         let exact = sums.iter().sum::<f64>().sqrt();
         *norm = exact as f32;
         let factor = 1.0 / if exact < f64::from(epsilon) { f64::from(epsilon) } else { exact };
-        output.par_chunks(SHARE).enumerate().for_each(|(at, output)| {
+        workers::each(output.chunks(SHARE), |at, output| {
             dispatch!(level, _simd => scale(share(at), factor, output));
         });
-    });
+    };
+    let each = SHARE.div_ceil(size);
+    workers::each(
+        output.chunks(each * size).zip(norms.chunks_mut(each)),
+        |share, (outputs, norms)| {
+            for (index, (output, norm)) in (share * each..).zip(outputs.chunks(size).zip(norms)) {
+                normalize(index, output, norm);
+            }
+        },
+    );
 }
 
 /// An f64 has no wider type for its square, so each matrix is first divided by its largest magnitude.
-fn in_f64(epsilon: f64, input: &Array, output: &mut Array, norms: &mut Array) {
-    let Some(size @ 1..) = input.spec().elements().checked_div(norms.spec().elements()) else {
-        return norms.bytes_mut().fill(0);
+fn in_f64(epsilon: f64, input: Floats, output: FloatsMut, norms: FloatsMut) {
+    let Some(size @ 1..) = input.len().checked_div(norms.len()) else {
+        return norms.stored().fill(0u8);
     };
-    let matrices = output.floats_mut().par_chunks(size).zip(norms.floats_mut().par_chunks(1));
-    matrices.enumerate().for_each(|(index, (mut output, mut norm))| {
-        let mut values = input.floats().from(index * size).to_f64(size);
+    workers::each(output.chunks(size).zip(norms.chunks(1)), |index, (mut output, mut norm)| {
+        let mut values = input.from(index * size).to_f64(size);
         let largest = values.iter().fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
         let squares: f64 = values.iter().map(|value| (value / largest).powi(2)).sum();
         let exact = largest * squares.sqrt();

@@ -24,8 +24,8 @@ use self::runner::{FileRunner, Flags};
 use self::types::ProductTypes;
 use super::paths::is_same_file;
 use super::{Ending, print};
-use crate::error::{Result, require};
-use crate::op::{Matmul, Op, ProductShape, Scan, ScanOp};
+use crate::error::{Error, Result, require};
+use crate::op::{Along, Matmul, Op, ProductShape, Scan, ScanOp};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -42,7 +42,7 @@ enum Operation {
         after_help = "Example: tilemark run matmul x.npy weights.npy --transpose-b --relu -o y.npy"
     )]
     Matmul(MatmulArguments),
-    /// A running sum, product, log-sum-exp, max or min
+    /// A running sum, product, log-sum-exp, max or min, or a linear recurrence
     #[command(
         after_help = "Example: tilemark run scan x.npy --op max --dim 0 -o y.npy --indices at.npy"
     )]
@@ -84,12 +84,18 @@ struct ScanArguments {
     /// A .npy or .safetensors file to write
     #[arg(short, long)]
     output: PathBuf,
-    /// sum, prod, logsumexp, max or min
+    /// sum, prod, logsumexp, max, min or linear
     #[arg(long, default_value = "sum")]
     op: ScanOp,
     /// The dimension to scan along; a negative one counts from the end
     #[arg(long, default_value_t = -1, allow_negative_numbers = true)]
     dim: isize,
+    /// Run from the last element to the first
+    #[arg(long)]
+    reverse: bool,
+    /// For linear, the a of h[t] = a[t]·h[t−1] + x[t], in the input's shape
+    #[arg(long, value_name = "FILE")]
+    gates: Option<PathBuf>,
     /// For max and min, where to write the indices, as int64
     #[arg(long, value_name = "FILE")]
     indices: Option<PathBuf>,
@@ -156,7 +162,16 @@ impl FileRunner {
             "--indices needs --op max or --op min, not {}",
             arguments.op
         );
-        let create = |path| Output::create(path, [&arguments.input]);
+        match (arguments.op, &arguments.gates) {
+            (ScanOp::Linear, None) => {
+                Err("--op linear needs --gates, a file in the input's shape".into())
+            }
+            (ScanOp::Linear, Some(_)) | (_, None) => Ok(()),
+            (op, Some(_)) => Err(format!("--gates needs --op linear, not {op}")),
+        }
+        .map_err(Error::Invalid)?;
+        let create =
+            |path| Output::create(path, [&arguments.input].into_iter().chain(&arguments.gates));
         let output = create(&arguments.output)?;
         let indices = arguments.indices.as_deref().map(create).transpose()?;
         require!(
@@ -168,8 +183,17 @@ impl FileRunner {
             "--indices names the input, which would be lost; name another file"
         );
         let input = load(&arguments.input)?;
-        let own = types::of_scan(arguments.op, input.array.dtype());
+        let gates = arguments.gates.as_deref().map(load).transpose()?;
+        let own = types::of_scan(arguments.op, &input, gates.as_ref());
         let input = input.into_working_type(self.dtype, own)?;
+        let gates = gates.map(|gates| gates.into_working_type(self.dtype, own)).transpose()?;
+        if let Some(InputFile { name, array, .. }) = &gates {
+            let (given, wanted) = (array.shape(), input.array.shape());
+            require!(
+                given == wanted,
+                "{name} has the shape {given:?}; the gates need the input's, {wanted:?}"
+            );
+        }
         if indices.is_some() && input.unrounded.is_some() {
             let cause = format!(
                 "{}: values that differ may be equal in {}",
@@ -178,9 +202,13 @@ impl FileRunner {
             );
             print::note(format!("{cause}, and the later then gets the index"));
         }
-        let op = Op::Scan(Scan::of(arguments.op, input.array.spec(), arguments.dim)?);
-        let results =
-            self.compute(&op, vec![input], "the scan", 1 + usize::from(indices.is_some()))?;
+        let op = Op::Scan(Scan::of(
+            arguments.op,
+            input.array.spec(),
+            Along::new(arguments.dim, arguments.reverse),
+        )?);
+        let inputs = [input].into_iter().chain(gates).collect();
+        let results = self.compute(&op, inputs, "the scan", 1 + usize::from(indices.is_some()))?;
         // Both are complete before either replaces a file.
         let values = output.write("output", &results[0])?;
         indices.map(|file| file.write("indices", &results[1])?.commit()).transpose()?;

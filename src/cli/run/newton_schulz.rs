@@ -25,7 +25,7 @@ pub(super) struct Arguments {
     /// the input's other tensors
     #[arg(short, long, required_unless_present = "dry_run")]
     output: Option<PathBuf>,
-    /// auto, original, polynomial, symmetric or gram
+    /// auto, original, polynomial, symmetric, gram or paired
     #[arg(long, default_value = "auto")]
     method: Method,
     #[command(flatten)]

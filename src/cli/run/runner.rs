@@ -140,11 +140,12 @@ impl FileRunner {
             inputs =
                 inputs.iter().map(|own| own.to_dtype(matmul.shape.dtype)).collect::<Result<_>>()?;
         }
-        let tensors = device.upload_all(inputs)?;
+        let tensors =
+            inputs.into_iter().map(|input| device.adopt(input)).collect::<Result<Vec<_>>>()?;
         let outputs = device.run(&op, &tensors.iter().collect::<Vec<_>>(), &self.kernel);
         drop(tensors);
         device.take_notes().into_iter().for_each(print::note_once);
-        outputs?.into_iter().map(|tensor| tensor.download()).collect()
+        outputs?.into_iter().map(|tensor| tensor.into_array()).collect()
     }
 
     fn device_for(&self, op: &Op) -> Result<&Device> {

@@ -10,12 +10,20 @@ use crate::tensor::{Array, DType};
 /// f64 holds every whole number up to this.
 const EXACT_IN_F64: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
-pub(super) fn of_scan(op: ScanOp, stored: DType) -> DType {
-    match () {
-        () if stored.is_float() && stored.is_only_multiplied() => DType::F32,
-        () if stored.is_float() => stored,
-        () if op == ScanOp::LogSumExp => DType::F64,
-        () => DType::I64,
+pub(super) fn of_scan(op: ScanOp, input: &InputFile, gates: Option<&InputFile>) -> DType {
+    let stored = input.array.dtype();
+    match gates.map(|gates| gates.array.dtype()) {
+        Some(other) if other != stored => {
+            let dtype = holding(stored).max(holding(other));
+            print::note(format!(
+                "the input is {stored} and the gates are {other}, so the scan is in {dtype}"
+            ));
+            dtype
+        }
+        _ if stored.is_float() && stored.is_only_multiplied() => DType::F32,
+        _ if stored.is_float() => stored,
+        _ if op.takes_whole_numbers() => DType::I64,
+        _ => DType::F64,
     }
 }
 

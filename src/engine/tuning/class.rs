@@ -1,6 +1,6 @@
 //! Which shapes are tuned together.
 
-use crate::op::Step;
+use crate::op::{ScanStep, Step};
 
 /// The name of the class of shapes that are tuned together with `step`'s.
 pub(crate) fn class_of(step: &Step) -> Option<String> {
@@ -25,7 +25,7 @@ pub(crate) fn class_of(step: &Step) -> Option<String> {
             let (batch, k) = (near(shape.count(), 8, 4096), near(shape.k, 4, 65_536));
             Some(format!("matmul {} {a}{b} batch={batch} m={m} n={n} k={k}", shape.dtype))
         }
-        Step::Scan { scan, .. } => {
+        Step::Scan(ScanStep { scan, .. }) => {
             let [outer, length, inner] = scan.extents();
             let (outer, length) = (near(outer, 4, 16_384), held(length, 4096, 4, 1 << 24));
             let inner = if scan.dim + 1 < scan.shape.len() {
@@ -33,7 +33,11 @@ pub(crate) fn class_of(step: &Step) -> Option<String> {
             } else {
                 String::new()
             };
-            Some(format!("scan {} {} rows={outer} length={length}{inner}", scan.op, scan.dtype))
+            let reverse = if scan.reverse { " reverse" } else { "" };
+            Some(format!(
+                "scan {} {} rows={outer} length={length}{inner}{reverse}",
+                scan.op, scan.dtype
+            ))
         }
         _ => None,
     }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
 use super::tile::OutputTile;
+use crate::backend::cpu::stored::{Bf16, Stored, Widened};
 use crate::op::Product;
+use crate::tensor::DType;
 use crate::tensor::convert::Floats;
 
 /// Elements of an addend that are widened at a time.
@@ -33,7 +34,7 @@ impl Accumulators<'_> {
     /// The same in whole vectors, where the tile has room. What lies above a diagonal is not used.
     #[inline(always)]
     fn row(&mut self, index: usize) -> &mut [f32] {
-        let length = self.length(index).next_multiple_of(8).min(self.tile.cols.len());
+        let length = self.length(index).next_multiple_of(16).min(self.tile.cols.len());
         &mut self.values[index * self.pitch..][..length]
     }
 
@@ -56,18 +57,31 @@ impl Accumulators<'_> {
         scale: f32,
         (addends, pitch, weight): (Floats, usize, f32),
     ) {
+        if addends.dtype() == DType::BF16 {
+            for index in 0..self.rows.len() {
+                add_run(
+                    simd,
+                    scale,
+                    self.row(index),
+                    weight,
+                    &addends.stored()[index * pitch..],
+                    Bf16,
+                );
+            }
+            return;
+        }
         let Some(addends) = addends.as_f32() else {
             let mut spare = [0.0; RUN];
             for index in 0..self.rows.len() {
                 for (run, acc) in self.row(index).chunks_mut(RUN).enumerate() {
                     addends.from(index * pitch + run * RUN).widen_into(&mut spare[..acc.len()]);
-                    add_run(simd, scale, acc, weight, &spare);
+                    add_run(simd, scale, acc, weight, &spare, Widened);
                 }
             }
             return;
         };
         for index in 0..self.rows.len() {
-            add_run(simd, scale, self.row(index), weight, &addends[index * pitch..]);
+            add_run(simd, scale, self.row(index), weight, &addends[index * pitch..], Widened);
         }
     }
 
@@ -89,14 +103,21 @@ impl Accumulators<'_> {
 
 /// The compiler's own vector loop would leave most of a short row to scalar code.
 #[inline(always)]
-fn add_run<S: Simd>(simd: S, scale: f32, acc: &mut [f32], weight: f32, addends: &[f32]) {
-    let (addends, last_addends) = addends[..acc.len()].as_chunks();
-    let (acc, last_acc) = acc.as_chunks_mut();
-    for (acc, &addends) in acc.iter_mut().zip(addends) {
-        let scaled = f32x8::load_array(simd, *acc) * scale;
-        *acc = (scaled + f32x8::load_array(simd, addends) * weight).to_array();
+fn add_run<S: Simd, T: Stored>(
+    simd: S,
+    scale: f32,
+    acc: &mut [f32],
+    weight: f32,
+    addends: &[T::Element],
+    stored: T,
+) {
+    let (lanes, addends) = (S::f32s::LEN, &addends[..acc.len()]);
+    let (acc, last_acc) = acc.split_at_mut(acc.len() / lanes * lanes);
+    for (sum, &addend) in last_acc.iter_mut().zip(&addends[acc.len()..]) {
+        *sum = *sum * scale + stored.value(addend) * weight;
     }
-    for (sum, addend) in last_acc.iter_mut().zip(last_addends) {
-        *sum = *sum * scale + addend * weight;
+    for (acc, addends) in acc.chunks_exact_mut(lanes).zip(addends.chunks_exact(lanes)) {
+        (S::f32s::from_slice(simd, acc) * scale + stored.vector(simd, addends) * weight)
+            .store_slice(acc);
     }
 }

@@ -9,18 +9,19 @@ mod pack;
 mod pack_f64;
 mod packed;
 mod packing;
+mod scratch;
 mod shared;
 mod skinny;
+mod small;
 #[cfg(test)]
 mod tests;
 mod tile;
 mod tiles;
 
-use std::cell::RefCell;
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fearless_simd::{Level, dispatch};
-use rayon::prelude::*;
+use fearless_simd::Level;
 
 pub(super) use self::kernel::LoopNest;
 pub(super) use self::micro::{MicroKernel, PEAK_UNIT};
@@ -28,13 +29,15 @@ use self::operand::Operand;
 use self::output::Output;
 use self::packed::{Blocking, Target, TileWork};
 use self::packing::Word;
+use self::scratch::{SCRATCH, Scratch};
 use self::shared::SharedPanels;
 use self::tile::OutputTile;
 use self::tiles::Tiling;
+use super::workers;
 use crate::Result;
 use crate::op::{Product, Slot};
-use crate::tensor::memory::Memory;
-use crate::tensor::{Array, DType};
+use crate::tensor::convert::FloatsMut;
+use crate::tensor::{DType, View};
 
 /// Panels that would take more words than this are packed by each thread that needs them.
 const MAX_SHARED_WORDS: usize = 64 << 20;
@@ -47,28 +50,13 @@ pub(super) struct ChainState {
     pub fell_back: bool,
 }
 
-/// Memory that grows to the largest request.
-#[derive(Default)]
-struct Scratch(Option<Memory>);
-
-impl Scratch {
-    fn words<W: Word>(&mut self, count: usize) -> Result<&mut [W]> {
-        self.0.take_if(|memory| memory.as_slice::<W>().len() < count);
-        let memory = match self.0.take() {
-            Some(memory) => memory,
-            None => Memory::zeroed((count * size_of::<W>()).next_multiple_of(8))?,
-        };
-        Ok(self.0.insert(memory).as_mut_slice())
-    }
-}
-
 /// One product, as its threads see it.
 struct ProductJob<'a, W> {
     level: Level,
     kernel: LoopNest,
     product: &'a Product,
-    a: &'a Array,
-    b: &'a Array,
+    a: &'a View<'a>,
+    b: &'a View<'a>,
     output: &'a Output<'a>,
     /// For each range of columns of each B, or for none.
     shared: Vec<SharedPanels<'a, W>>,
@@ -78,34 +66,47 @@ pub(super) fn run<'a>(
     level: Level,
     kernel: LoopNest,
     product: &Product,
-    read: impl Fn(Slot) -> &'a Array,
-    out: &mut Array,
+    read: impl Fn(Slot) -> &'a View<'a>,
+    out: FloatsMut,
     state: &mut ChainState,
 ) -> Result<()> {
-    match out.dtype() {
-        DType::F64 => run_in::<f64>(level, kernel, product, read, out, state),
-        DType::I32 => run_in::<i32>(level, kernel, product, read, out, state),
-        DType::F32 | DType::F16 | DType::BF16 => {
-            run_in::<f32>(level, kernel, product, read, out, state)
-        }
+    if out.len() == 0 {
+        return Ok(());
+    }
+    let (mut product, mut a, b) = (product, read(product.a), read(product.b));
+    let (stacked, stacked_spec, stacked_a);
+    if let Cow::Owned(shape) = product.shape.stacked()
+        && a.is_dense()
+        && !matches!(kernel, LoopNest::Small)
+    {
+        (stacked_spec, stacked) = (shape.a(), Product { shape, ..product.clone() });
+        stacked_a = View::dense(&stacked_spec, a.floats());
+        (product, a) = (&stacked, &stacked_a);
+    }
+    let run = match out.dtype() {
+        DType::F64 => run_in::<f64>,
+        DType::I32 => run_in::<i32>,
+        DType::F32 | DType::F16 | DType::BF16 => run_in::<f32>,
         DType::TF32 | DType::FP8 | DType::I8 | DType::I64 => {
             unreachable!("no product has this result")
         }
+    };
+    let output = Output::new(level, product, |slot| read(slot).floats(), out);
+    if let LoopNest::Small = kernel {
+        return small::multiply(level, &product.shape, [a, b], &output);
     }
+    run(level, kernel, product, [a, b], &output, state)
 }
 
-fn run_in<'a, W: Word>(
+fn run_in<W: Word>(
     level: Level,
     mut kernel: LoopNest,
     product: &Product,
-    read: impl Fn(Slot) -> &'a Array,
-    out: &mut Array,
+    [a, b]: [&View; 2],
+    output: &Output,
     state: &mut ChainState,
 ) -> Result<()> {
-    if out.spec().elements() == 0 {
-        return Ok(());
-    }
-    let (shape, a, b) = (&product.shape, read(product.a), read(product.b));
+    let shape = &product.shape;
     let bears_flushing = |matrix| {
         let [a, b] = Operand::pair(shape, a, b, matrix);
         a.bears_flushing(shape.m) && (shape.shared_b && matrix > 0 || b.bears_flushing(shape.n))
@@ -113,27 +114,41 @@ fn run_in<'a, W: Word>(
     if kernel.flushes_subnormals() && !(0..shape.count()).all(bears_flushing) {
         (kernel, state.fell_back) = (LoopNest::packed(shape), true);
     }
-    let tiling = Tiling::new(product, kernel, rayon::current_num_threads());
-    let shared = match kernel {
-        LoopNest::Packed(blocking) if tiling.shares_panels => {
-            shared_panels(&blocking, product, &tiling, &mut state.panels)
+    if let (LoopNest::Swapped(blocking), true) = (kernel, product.symmetric) {
+        // A symmetric result is its own transpose.
+        kernel = LoopNest::Packed(blocking);
+    }
+    let is_swapped = matches!(kernel, LoopNest::Swapped(_));
+    let tiled =
+        if is_swapped { &Product { shape: shape.swapped(), ..product.clone() } } else { product };
+    let tiling = Tiling::new(tiled, kernel, rayon::current_num_threads());
+    let shared = match kernel.blocking() {
+        Some(blocking) if tiling.shares_panels => {
+            shared_panels(&blocking, tiled, &tiling, &mut state.panels)
         }
         _ => vec![],
     };
-    let output = &Output::new(level, product, read, out);
     let job = ProductJob { level, kernel, product, a, b, output, shared };
     let next = AtomicUsize::new(0);
-    (0..tiling.threads).into_par_iter().with_max_len(1).try_for_each(|_| {
+    workers::try_each(0..tiling.threads, |_, _| {
         while let Some(tile) = tiling.tile(next.fetch_add(1, Ordering::Relaxed)) {
             // SAFETY: the queue hands out each tile once, and tiles do not overlap.
             let emit = &mut |row, rows, acc: &mut [W], pitch| unsafe {
-                output.write(&tile, row..row + rows, acc, pitch)
+                if is_swapped {
+                    output.write_transposed(&tile, row..row + rows, acc, pitch)
+                } else {
+                    output.write(&tile, row..row + rows, acc, pitch)
+                }
             };
             if tiling.k_parts > 1 {
                 let mut acc = job.multiply_split(&tile, tiling.k_parts)?;
                 emit(tile.rows.start, tile.rows.len(), &mut acc, tile.cols.len());
             } else {
-                job.multiply(&tile, output.accumulators_in_place(&tile), emit)?;
+                job.multiply(
+                    &tile,
+                    output.accumulators_in_place(&tile).filter(|_| !is_swapped),
+                    emit,
+                )?;
             }
         }
         Ok(())
@@ -165,19 +180,33 @@ impl<W: Word> ProductJob<'_, W> {
         in_place: Option<*mut W>,
         emit: tile::Emit<W>,
     ) -> Result<()> {
-        thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
         let (level, shape) = (self.level, &self.product.shape);
-        let operands = Operand::pair(shape, self.a, self.b, tile.matrix);
+        let (mut operands, mut output) =
+            (Operand::pair(shape, self.a, self.b, tile.matrix), Some(self.output));
+        if let LoopNest::Swapped(_) = self.kernel {
+            operands.reverse();
+            output = None;
+        }
         SCRATCH.with_borrow_mut(|scratch| {
-            let LoopNest::Packed(blocking) = self.kernel else {
-                let (scratch, a_is_large) = (scratch.words(skinny::WORKSPACE)?, shape.m >= shape.n);
-                let emit = &mut |row, rows, acc: &mut [f32], pitch| emit(row, rows, bytemuck::cast_slice_mut(acc), pitch);
-                dispatch!(level, simd => skinny::multiply(simd, operands, a_is_large, tile, scratch, emit));
+            let Some(blocking) = self.kernel.blocking() else {
+                let scratch = scratch.words(skinny::WORKSPACE)?;
+                let emit = &mut |row, rows, acc: &mut [f32], pitch| {
+                    emit(row, rows, bytemuck::cast_slice_mut(acc), pitch)
+                };
+                skinny::multiply(level, operands, shape, tile, scratch, emit);
                 return Ok(());
             };
             let shared = self.shared.get(tile.panels);
-            let work = TileWork { level, operands, symmetric: self.product.symmetric, tile, shared, output: self.output };
-            let target = in_place.map_or(Target::Epilogue(emit), |first| Target::Result(first, shape.n));
+            let work = TileWork {
+                level,
+                operands,
+                symmetric: self.product.symmetric,
+                tile,
+                shared,
+                output,
+            };
+            let target =
+                in_place.map_or(Target::Epilogue(emit), |first| Target::Result(first, shape.n));
             // SAFETY: kernels are listed only for what the CPU has, and the tile is this thread's.
             unsafe { blocking.multiply(&work, scratch.words(blocking.workspace())?, target) };
             Ok(())
@@ -188,7 +217,7 @@ impl<W: Word> ProductJob<'_, W> {
     fn multiply_split(&self, tile: &OutputTile, parts: usize) -> Result<Vec<W>> {
         let (rows, cols) = (tile.rows.len(), tile.cols.len());
         let mut acc = vec![W::zeroed(); parts * rows * cols];
-        acc.par_chunks_mut(rows * cols).enumerate().try_for_each(|(part, acc)| {
+        workers::try_each(acc.chunks_mut(rows * cols), |part, acc| {
             let k = tile.k.end * part / parts..tile.k.end * (part + 1) / parts;
             self.multiply(
                 &OutputTile { k, ..tile.clone() },

@@ -7,7 +7,7 @@ use bytemuck::cast_slice_mut;
 use super::packing::Packing;
 use crate::backend::cpu::vectors::prefetch;
 use crate::op::ProductShape;
-use crate::tensor::Array;
+use crate::tensor::View;
 use crate::tensor::convert::Floats;
 
 /// Joins two bf16s that are adjacent in K.
@@ -60,19 +60,37 @@ impl Ahead {
 
 impl<'a> Operand<'a> {
     /// A and B of one product of the batch.
-    pub fn pair(shape: &ProductShape, a: &'a Array, b: &'a Array, matrix: usize) -> [Self; 2] {
-        let operand = |array: &'a Array, matrix: usize, mn: usize, k_major: bool| Self {
-            data: array.floats().from(matrix * mn * shape.k),
-            pitch: if k_major { shape.k } else { mn },
+    #[inline(always)]
+    pub fn pair(shape: &ProductShape, a: &View<'a>, b: &View<'a>, matrix: usize) -> [Self; 2] {
+        let operand = |(data, pitch), k_major| Self {
+            data,
+            pitch,
             k: shape.k,
             k_major,
             packing: Packing::F32,
         };
         let [a_matrix, b_matrix] = shape.operands_of(matrix);
         [
-            operand(a, a_matrix, shape.m, !shape.transpose_a),
-            operand(b, b_matrix, shape.n, shape.transpose_b),
+            operand(a.matrix(a_matrix), !shape.transpose_a),
+            operand(b.matrix(b_matrix), shape.transpose_b),
         ]
+    }
+
+    /// The same memory as K×MN.
+    pub fn turned(self, mn: usize) -> Self {
+        Self { k: mn, k_major: !self.k_major, ..self }
+    }
+
+    /// Its memory and its pitch, if its rows are contiguous and in f32.
+    #[inline(always)]
+    pub fn f32_rows(self) -> Option<(&'a [f32], usize)> {
+        Some((self.data.as_f32().filter(|_| self.k_major)?, self.pitch))
+    }
+
+    /// The bytes from one stored row to the next.
+    #[inline(always)]
+    pub fn pitch_bytes(self) -> usize {
+        self.pitch * self.data.start_and_size().1
     }
 
     /// Views accumulators as an operand, so that they can be transposed.

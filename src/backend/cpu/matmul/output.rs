@@ -13,11 +13,14 @@ use super::tile::OutputTile;
 use crate::backend::cpu::disjoint::Disjoint;
 use crate::backend::cpu::vectors::{prefetch, prefetch_to_write};
 use crate::op::{Product, Slot};
-use crate::tensor::convert::Floats;
-use crate::tensor::{Array, DType};
+use crate::tensor::DType;
+use crate::tensor::convert::{Floats, FloatsMut};
 
 /// The side of the blocks in which a triangle is mirrored.
 const MIRROR: usize = 48;
+
+/// The rows and columns of the result that a swapped product finishes at a time.
+const TURNED: [usize; 2] = [32, 64];
 
 type Transposed = [f32; MIRROR * MIRROR];
 thread_local!(static TRANSPOSED: RefCell<Transposed> = const { RefCell::new([0.0; MIRROR * MIRROR]) });
@@ -36,12 +39,11 @@ impl<'a> Output<'a> {
     pub fn new<'r: 'a>(
         level: Level,
         product: &'a Product,
-        read: impl Fn(Slot) -> &'r Array,
-        out: &'a mut Array,
+        read: impl Fn(Slot) -> Floats<'r>,
+        out: FloatsMut<'a>,
     ) -> Self {
-        let addends =
-            product.addends.iter().map(|&(slot, weight)| (read(slot).floats(), weight)).collect();
-        let bias = product.bias.map(|slot| read(slot).floats());
+        let addends = product.addends.iter().map(|&(slot, weight)| (read(slot), weight)).collect();
+        let bias = product.bias.map(read);
         let is_copy = out.dtype() == out.dtype().compute()
             && (product.alpha, product.diagonal) == (1.0, 0.0)
             && !(product.relu || product.symmetric || bias.is_some())
@@ -76,6 +78,45 @@ impl<'a> Output<'a> {
                 self.write_through_f64(tile, rows, Floats::new(compute, bytemuck::cast_slice(acc)), pitch)
             }
         });
+    }
+
+    /// The same for some rows of a tile of the result's transpose.
+    ///
+    /// # Safety
+    /// No other thread may be writing a tile that overlaps these rows of this one.
+    pub unsafe fn write_transposed<W: Word>(
+        &self,
+        tile: &OutputTile,
+        rows: Range<usize>,
+        acc: &[W],
+        pitch: usize,
+    ) {
+        let mut turned = [W::zeroed(); TURNED[0] * TURNED[1]];
+        for left in rows.clone().step_by(TURNED[1]) {
+            for top in tile.cols.clone().step_by(TURNED[0]) {
+                let own = OutputTile {
+                    rows: top..tile.cols.end.min(top + TURNED[0]),
+                    cols: left..rows.end.min(left + TURNED[1]),
+                    ..tile.clone()
+                };
+                let acc = &acc[(left - rows.start) * pitch + top - tile.cols.start..];
+                let (mn, words) = (0..own.cols.len(), 0..own.rows.len());
+                if size_of::<W>() == size_of::<f32>() {
+                    let of = Operand::of_accumulators(bytemuck::cast_slice(acc), pitch);
+                    OperandBlock { of, mn, words }.transpose(
+                        self.level,
+                        bytemuck::cast_slice_mut(&mut turned),
+                        TURNED[1],
+                    );
+                } else {
+                    itertools::iproduct!(mn, words).for_each(|(col, row)| {
+                        turned[row * TURNED[1] + col] = acc[col * pitch + row]
+                    });
+                }
+                // SAFETY: this is part of the transpose of what the caller owns.
+                unsafe { self.write(&own, own.rows.clone(), &mut turned, TURNED[1]) };
+            }
+        }
     }
 
     /// For accumulators that f32 cannot hold. f64 holds each i32, and their sums too.
@@ -144,17 +185,23 @@ impl<'a> Output<'a> {
         for index in 0..rows.len() {
             let values = &band.values[index * pitch..][..band.length(index)];
             // SAFETY: the range lies in the caller's rows of its tile.
-            unsafe { self.out.floats(corner + index * n, values.len()) }.narrow_from(0, values);
+            unsafe { self.out.floats(corner + index * n, values.len()) }.narrow_row(simd, values);
         }
         if self.product.symmetric {
-            // SAFETY: the caller's promise.
-            TRANSPOSED.with_borrow_mut(|transposed| unsafe { self.mirror(&band, transposed) });
+            TRANSPOSED.with_borrow_mut(|transposed| {
+                // SAFETY: the caller's promise.
+                simd.vectorize(
+                    #[inline(always)]
+                    || unsafe { self.mirror(simd, &band, transposed) },
+                )
+            });
         }
     }
 
     /// # Safety
     /// No other thread may be writing a tile that overlaps the band.
-    unsafe fn mirror(&self, band: &Accumulators, transposed: &mut [f32]) {
+    #[inline(always)]
+    unsafe fn mirror<S: Simd>(&self, simd: S, band: &Accumulators, transposed: &mut [f32]) {
         let Accumulators { rows, tile, .. } = band;
         let of = Operand::of_accumulators(band.values, band.pitch);
         for top in rows.clone().step_by(MIRROR) {
@@ -172,7 +219,7 @@ impl<'a> Output<'a> {
                     unsafe {
                         self.out.floats(self.position(tile.matrix, col, first), values.len())
                     }
-                    .narrow_from(0, values);
+                    .narrow_row(simd, values);
                 }
             }
         }

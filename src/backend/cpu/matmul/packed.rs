@@ -173,7 +173,8 @@ pub(super) struct TileWork<'a, W> {
     pub operands: [Operand<'a>; 2],
     pub symmetric: bool,
     pub tile: &'a OutputTile,
-    pub output: &'a Output<'a>,
+    /// The result to prefetch, unless the tile is of its transpose.
+    pub output: Option<&'a Output<'a>>,
     /// The panels of the tile's columns, if other tiles use them too.
     pub shared: Option<&'a SharedPanels<'a, W>>,
 }
@@ -231,13 +232,9 @@ impl<W: Word> Band<'_, W> {
                     corrections,
                     ahead: next.mn(index * rows_ahead..next_height.min((index + 1) * rows_ahead)),
                 };
-                if self.is_padded && self.is_last {
+                if let Some(output) = self.work.output.filter(|_| self.is_padded && self.is_last) {
                     let left = tile.cols.start + col;
-                    self.work.output.prefetch(
-                        tile.matrix,
-                        top..top + height,
-                        left..left + call.cols,
-                    );
+                    output.prefetch(tile.matrix, top..top + height, left..left + call.cols);
                 }
                 // SAFETY: the micro-panel and the panel are whole. So are the accumulators, or else `edge` stands
                 // in for them, and only what lies in the tile is copied.

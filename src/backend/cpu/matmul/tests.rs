@@ -3,6 +3,7 @@
 use super::micro::runnable;
 use super::*;
 use crate::op::{Matmul, Op, ProductShape};
+use crate::tensor::Array;
 use crate::verify::{Verifier, inputs};
 
 /// Multiplies on a pool of `threads`, verifies the result, and gives its bytes and the state.
@@ -20,9 +21,12 @@ fn verified(
     out.bytes_mut().fill(0xff);
     let (product, level) = (Product::plain(shape.clone(), 0, 1, 2), crate::isa::level());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-    let read = |slot: usize| &arrays[slot];
-    pool.install(|| run(level, LoopNest::Packed(blocking), &product, read, &mut out, &mut state))
-        .unwrap();
+    let views = Vec::from_iter(arrays.iter().map(Array::view));
+    let read = |slot: usize| &views[slot];
+    pool.install(|| {
+        run(level, LoopNest::Packed(blocking), &product, read, out.floats_mut(), &mut state)
+    })
+    .unwrap();
     let bytes = out.bytes().to_vec();
     let verdict = Verifier::default().check(&op, arrays, &[out]);
     assert!(verdict.is_ok(), "{blocking:?} {shape:?}: {verdict:?}");

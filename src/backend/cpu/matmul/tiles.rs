@@ -9,7 +9,7 @@ use super::tile::OutputTile;
 use crate::op::{Product, ProductShape};
 
 /// Less work than this does not repay waking a thread.
-const FLOPS_PER_THREAD: f64 = 1e6;
+pub(super) const FLOPS_PER_THREAD: f64 = 1e6;
 /// More tiles than threads even out cores of unequal speed. The more cores, the likelier a slow
 /// one, so the work that earns a thread another tile is this over their number.
 const FLOPS_PER_SPARE_TILE: f64 = 8e8;
@@ -45,8 +45,8 @@ impl Tiling {
     pub fn new(product: &Product, kernel: LoopNest, threads: usize) -> Self {
         let ProductShape { m, n, k, shared_b, .. } = product.shape;
         let matrices = product.shape.count();
-        let speed =
-            if let LoopNest::Packed(blocking) = kernel { blocking.micro.speed } else { 1.0 };
+        let blocking = kernel.blocking();
+        let speed = blocking.map_or(1.0, |blocking| blocking.micro.speed);
         // Moving an element from memory takes about as long as 16 FLOPs.
         let work = product.flops() / speed
             + 16.0 * matrices as f64 * ((m + n) as f64 * k as f64 + (m * n) as f64);
@@ -60,19 +60,17 @@ impl Tiling {
         let unit =
             if k_parts > 1 { 1 } else { threads << usize::from(product.symmetric && threads > 1) };
         // Halving a tile's rows reads B again, which only a tall tile repays.
-        let tapers =
-            k_parts == 1 && matches!(kernel, LoopNest::Packed(blocking) if m >= blocking.nc);
+        let tapers = k_parts == 1 && blocking.is_some_and(|blocking| m >= blocking.nc);
         let at_first = if tapers { per_thread.min(LARGE_TILES_PER_THREAD) } else { per_thread };
         let wanted = if k_parts > 1 { 1 } else { unit.max(threads * at_first) };
 
-        let (max_rows, max_cols, row_unit) = match kernel {
-            LoopNest::Packed(blocking) => (blocking.mc, blocking.nc, blocking.micro.mr),
-            LoopNest::Skinny if m >= n => (skinny::MAX_LONG, skinny::MAX_THIN, skinny::ROW_UNIT),
-            LoopNest::Skinny => (skinny::MAX_THIN, skinny::MAX_LONG, skinny::ROW_UNIT),
+        let (max_rows, max_cols, row_unit) = match blocking {
+            Some(blocking) => (blocking.mc, blocking.nc, blocking.micro.mr),
+            None if m >= n => (skinny::MAX_LONG, skinny::MAX_THIN, skinny::ROW_UNIT),
+            None => (skinny::MAX_THIN, skinny::MAX_LONG, skinny::ROW_UNIT),
         };
         // A triangle is cut by columns while each tile keeps enough of them for its micro-kernel.
-        let narrow =
-            if let LoopNest::Packed(blocking) = kernel { 4 * blocking.micro.nr } else { n }.min(96);
+        let narrow = blocking.map_or(n, |blocking| 4 * blocking.micro.nr).min(96);
         let (mut down, mut across) = (m.div_ceil(max_rows), n.div_ceil(max_cols));
         loop {
             let count = matrices * down * across;
@@ -185,10 +183,9 @@ mod tests {
                     let tiling = Tiling::new(&product, kernel, threads);
                     for tile in (0..).map_while(|index| tiling.tile(index)) {
                         let (rows, cols) = (tile.rows.len(), tile.cols.len());
-                        assert!(match kernel {
-                            LoopNest::Packed(blocking) =>
-                                rows <= blocking.mc && cols <= blocking.nc,
-                            LoopNest::Skinny =>
+                        assert!(match kernel.blocking() {
+                            Some(blocking) => rows <= blocking.mc && cols <= blocking.nc,
+                            None =>
                                 rows.max(cols) <= skinny::MAX_LONG
                                     && rows.min(cols) <= skinny::MAX_THIN,
                         });

@@ -14,21 +14,28 @@ use super::vector::{advance, load, scan_block};
 const STEPS: usize = 128;
 
 pub(super) fn scan<O: Operator>(job: &ScanJob, outer: usize, length: usize, inner: usize) {
+    // SAFETY: each strip has its own lines.
+    in_strips([outer, length, inner], &|spare, lines| unsafe {
+        if inner < FEW_LINES {
+            dispatch!(job.level, simd => scan_gathered::<_, O>(simd, job, lines.start, length, inner, spare));
+        } else {
+            dispatch!(job.level, simd => scan_strip::<_, O>(simd, job, lines, length, inner, spare));
+        }
+    });
+}
+
+/// Shares out strips of at most a block of neighbouring lines, each given by where its lines start.
+pub(super) fn in_strips(
+    [outer, length, inner]: [usize; 3],
+    run: &(dyn Fn(&mut Spare, Range<usize>) + Sync),
+) {
     let per_thread = inner.div_ceil(rayon::current_num_threads().div_ceil(outer));
     let width = per_thread.next_multiple_of(4 * LANES).min(BLOCK);
     let strips = inner.div_ceil(width);
     let least = SHARE.div_ceil(length * inner.min(width));
     in_parallel(outer * strips, least, &|spare, task| {
         let (start, first) = (task / strips * length * inner, task % strips * width);
-        // SAFETY: each task has its own lines.
-        unsafe {
-            if inner < FEW_LINES {
-                dispatch!(job.level, simd => scan_gathered::<_, O>(simd, job, start, length, inner, spare));
-            } else {
-                let lines = start + first..start + inner.min(first + width);
-                dispatch!(job.level, simd => scan_strip::<_, O>(simd, job, lines, length, inner, spare));
-            }
-        }
+        run(spare, start + first..start + inner.min(first + width))
     });
 }
 
@@ -48,7 +55,7 @@ unsafe fn scan_strip<S: Simd, O: Operator>(
     let identity = State::splat(simd, O::IDENTITY);
     let mut states = vec![(identity, identity); lines.len().div_ceil(LANES)];
     for step in 0..length {
-        let index = u32x8::splat(simd, step as u32);
+        let index = u32x8::splat(simd, job.index_of(step) as u32);
         // SAFETY: these are the caller's lines at one step.
         unsafe {
             job.with_block(
@@ -64,10 +71,10 @@ unsafe fn scan_strip<S: Simd, O: Operator>(
                             O::combine(
                                 simd,
                                 *block,
-                                O::lift(simd, load(simd, &values[at..]), index),
+                                O::lift(simd, load::<S, false>(simd, values, at), index),
                             ),
                         );
-                        sink.store::<S, O>(simd, at, O::combine(simd, *base, *block));
+                        sink.store::<S, O, false>(simd, at, O::combine(simd, *base, *block));
                     }
                 },
             );
@@ -106,16 +113,19 @@ unsafe fn scan_gathered<S: Simd, O: Operator>(
                 spare,
                 #[inline(always)]
                 |input, sink| {
+                    let row =
+                        |step: usize| lines * if job.reverse { count - 1 - step } else { step };
                     for (offset, base) in bases[..lines].iter_mut().enumerate() {
                         for step in 0..count {
-                            line[step] = input[step * lines + offset];
+                            line[step] = input[row(step) + offset];
                         }
                         let scanned = &mut Sink {
                             values: &mut values,
                             indices: &mut indices,
                             streams: false,
+                            last_index: 0,
                         };
-                        let total = scan_block::<S, O>(
+                        let total = scan_block::<S, O, false>(
                             simd,
                             &line[..count.next_multiple_of(LANES)],
                             first,
@@ -124,7 +134,9 @@ unsafe fn scan_gathered<S: Simd, O: Operator>(
                         );
                         *base = advance::<S, O>(simd, *base, total);
                         for step in 0..count {
-                            sink.set::<O>(step * lines + offset, values[step], indices[step]);
+                            let index =
+                                if O::INDEXED { job.index_of(indices[step] as usize) } else { 0 };
+                            sink.set::<O>(row(step) + offset, values[step], index as i64);
                         }
                     }
                 },

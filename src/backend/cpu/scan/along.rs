@@ -7,17 +7,18 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::job::{BLOCK, SHARE, ScanJob, Spare, in_parallel};
+use super::logsumexp;
 use super::operator::{Operator, Scalar};
 use super::vector::{advance, block_total, scan_block, scan_rows};
 
 /// What a thread takes of a shared row at a time: it is still in the cache for the second pass.
 const SEGMENT: usize = 128 * BLOCK;
 
-pub(super) fn scan<O: Operator>(job: &ScanJob, rows: usize, cols: usize) {
+pub(super) fn scan<O: Operator, const BACK: bool>(job: &ScanJob, rows: usize, cols: usize) {
     let threads = rayon::current_num_threads();
     if rows < threads && cols > SEGMENT {
         return in_parallel(rows, 1, &|_, row| {
-            scan_shared_row::<O>(job, row * cols, cols, threads)
+            scan_shared_row::<O, BACK>(job, row * cols, cols, threads)
         });
     }
     let per_share = SHARE.div_ceil(cols);
@@ -25,23 +26,31 @@ pub(super) fn scan<O: Operator>(job: &ScanJob, rows: usize, cols: usize) {
         let own = share * per_share..rows.min((share + 1) * per_share);
         // SAFETY: each share has its own rows.
         unsafe {
-            if cols <= BLOCK && job.halves.is_none() {
-                dispatch!(job.level, simd => scan_short_rows::<_, O>(simd, job, own, cols, spare));
+            if cols <= if O::IN_LOGS { logsumexp::SHORT_ROW } else { BLOCK } && job.halves.is_none()
+            {
+                dispatch!(job.level, simd => scan_short_rows::<_, O, BACK>(simd, job, own, cols, spare));
             } else {
-                own.for_each(|row| scan_span::<O>(job, row * cols, 0..cols, O::IDENTITY, spare));
+                own.for_each(|row| {
+                    scan_span::<O, BACK>(job, row * cols, 0..cols, O::IDENTITY, spare)
+                });
             }
         }
     });
 }
 
 /// Reduce, then scan: threads total their segments, and each then scans its own from its base.
-fn scan_shared_row<O: Operator>(job: &ScanJob, start: usize, cols: usize, threads: usize) {
+fn scan_shared_row<O: Operator, const BACK: bool>(
+    job: &ScanJob,
+    start: usize,
+    cols: usize,
+    threads: usize,
+) {
     let mut base = O::IDENTITY;
     for round in (0..cols).step_by(threads * SEGMENT) {
         let span = |index: usize| round + index * SEGMENT..cols.min(round + (index + 1) * SEGMENT);
         let totals = vec![OnceLock::new(); threads.min((cols - round).div_ceil(SEGMENT))];
         in_parallel(totals.len(), 1, &|_, index| {
-            let of = || dispatch!(job.level, simd => block_totals::<_, O>(simd, job, start, span(index)));
+            let of = || dispatch!(job.level, simd => block_totals::<_, O, BACK>(simd, job, start, span(index)));
             totals[index].get_or_init(of);
         });
         let mut bases = Vec::new();
@@ -53,13 +62,13 @@ fn scan_shared_row<O: Operator>(job: &ScanJob, start: usize, cols: usize, thread
         }
         // SAFETY: segments do not overlap, and each row has one caller.
         in_parallel(bases.len(), 1, &|spare, index| unsafe {
-            scan_span::<O>(job, start, span(index), bases[index], spare)
+            scan_span::<O, BACK>(job, start, span(index), bases[index], spare)
         });
     }
 }
 
 #[inline(always)]
-fn block_totals<S: Simd, O: Operator>(
+fn block_totals<S: Simd, O: Operator, const BACK: bool>(
     simd: S,
     job: &ScanJob,
     start: usize,
@@ -72,8 +81,11 @@ fn block_totals<S: Simd, O: Operator>(
         totals.push(if let Some(block) = job.half_block(start + index, length) {
             block.total(simd)
         } else {
-            let values = job.input.from(start + index).widened(&mut spare[..length]);
-            block_total::<S, O>(simd, values, index)
+            let values = job.read(job.input, start + index, &mut spare[..length]);
+            match O::IN_LOGS {
+                true => logsumexp::scan_block::<S, BACK>(simd, values, None),
+                false => block_total::<S, O, BACK>(simd, values, index),
+            }
         });
     }
     totals
@@ -83,18 +95,33 @@ fn block_totals<S: Simd, O: Operator>(
 ///
 /// # Safety
 /// No other thread may be working on that part.
-unsafe fn scan_span<O: Operator>(
+unsafe fn scan_span<O: Operator, const BACK: bool>(
     job: &ScanJob,
     start: usize,
-    span: Range<usize>,
+    mut span: Range<usize>,
     mut base: Scalar,
     spare: &mut Spare,
 ) {
+    // Picking rounds nothing, so its blocks may start wherever whole cache lines can be streamed.
+    if O::INDEXED && job.streams {
+        let head = span.start..span.end.min(span.start + job.until_aligned(start + span.start));
+        // SAFETY: these lie in the caller's span.
+        dispatch!(job.level, simd => unsafe {
+            job.with_block(start + head.start, head.len(), spare, #[inline(always)] |values, sink| {
+                for (step, index) in head.clone().enumerate() {
+                    let at = if BACK { head.len() - 1 - step } else { step };
+                    base = advance::<_, O>(simd, base, [values[at], f32::from_bits(index as u32)]);
+                    sink.set::<O>(at, base[0], job.index_of(base[1].to_bits() as usize) as i64);
+                }
+            });
+        });
+        span.start = head.end;
+    }
     for index in span.clone().step_by(BLOCK) {
         let (at, length) = (start + index, BLOCK.min(span.end - index));
         if let Some(block) = job.half_block(at, length) {
             let spare = [&mut spare.0[..], &mut spare.1];
-            // SAFETY: the block lies in the caller's span, and its task ends with a fence.
+            // SAFETY: the block lies in the caller's span, and its thread ends with a fence.
             let total = unsafe {
                 block.scan(job.level, base, job.values.values(at, length), job.streams, spare)
             };
@@ -104,7 +131,11 @@ unsafe fn scan_span<O: Operator>(
         // SAFETY: the block lies in the caller's span.
         dispatch!(job.level, simd => unsafe {
             job.with_block(at, length, spare, #[inline(always)] |values, sink| {
-                base = advance::<_, O>(simd, base, scan_block::<_, O>(simd, values, index, base, sink));
+                let total = match O::IN_LOGS {
+                    true => logsumexp::scan_block::<_, BACK>(simd, values, Some((base, sink))),
+                    false => scan_block::<_, O, BACK>(simd, values, index, base, sink),
+                };
+                base = advance::<_, O>(simd, base, total);
             });
         });
     }
@@ -113,7 +144,7 @@ unsafe fn scan_span<O: Operator>(
 /// # Safety
 /// No other thread may be working on these rows.
 #[inline(always)]
-unsafe fn scan_short_rows<S: Simd, O: Operator>(
+unsafe fn scan_short_rows<S: Simd, O: Operator, const BACK: bool>(
     simd: S,
     job: &ScanJob,
     rows: Range<usize>,
@@ -129,7 +160,7 @@ unsafe fn scan_short_rows<S: Simd, O: Operator>(
                 step.min(end - start),
                 spare,
                 #[inline(always)]
-                |values, sink| scan_rows::<S, O>(simd, values, cols, sink),
+                |values, sink| scan_rows::<S, O, BACK>(simd, values, cols, sink),
             );
         }
     }

@@ -1,40 +1,41 @@
 //! Running sums of half types along rows, converted in registers.
 //!
 //! These have half of f32's bytes, so to keep up with memory they need half of its instructions.
-//! Each lane sums four neighbours first, and one network then serves 32 elements.
+//! Each lane sums four neighbours first, and one network then serves 32 elements. The rest takes the widest vectors.
 //!
 //! A group's last sum and the next group's start are associated differently. So in a block with no
 //! negative value, that start caps the group, and the sums never step down.
 
-use bytemuck::{cast, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x4, f32x8, i16x16, u16x16, u32x8};
+use fearless_simd::{Level, dispatch, f32x4, f32x8};
 
 use super::operator::{LANES, Operator, Scalar, State, Sum};
 use super::sink::AHEAD;
 use super::streaming;
 use super::vector::{network_in_halves, within_halves};
+#[cfg(target_arch = "x86_64")]
+use crate::backend::cpu::stored::{F16, Stored};
 use crate::backend::cpu::vectors::prefetch;
 use crate::op::{Scan, ScanOp};
 use crate::tensor::DType;
 
-/// Elements that share a network.
-pub(super) const STEP: usize = 4 * LANES;
-/// Shorter rows are faster when many are widened at once.
-const LEAST_LENGTH: usize = 2 * STEP;
+/// The groups of four neighbours that are taken at a time, and their elements. Shorter rows are faster when many
+/// are widened at once.
+const GROUPS: usize = 2 * LANES;
+pub(super) const STEP: usize = 4 * GROUPS;
 /// Every negative number of either type has higher bits than this.
 const NEGATIVE_ZERO: u16 = 0x8000;
 
 type Halves = [u16; STEP];
-/// Each lane has a group of four neighbours. The vectors are the first, the sum of the first two,
-/// the third, and the sum of the last two.
-type Groups = [[f32; LANES]; 4];
+/// Of each group, the first, the sum of the first two, the third, and the sum of the last two.
+type Groups = [[f32; GROUPS]; 4];
 
 #[derive(Clone, Copy)]
 pub(super) enum HalfType {
     Bf16,
     #[cfg(target_arch = "x86_64")]
-    F16(fearless_simd::Avx2),
+    F16(F16),
 }
 
 impl HalfType {
@@ -43,10 +44,10 @@ impl HalfType {
     pub fn of(scan: &Scan, level: Level) -> Option<Self> {
         let [_, length, inner] = scan.extents();
         match scan.dtype {
-            _ if scan.op != ScanOp::Sum || inner > 1 || length < LEAST_LENGTH => None,
+            _ if scan.op != ScanOp::Sum || scan.reverse || inner > 1 || length < STEP => None,
             DType::BF16 => Some(Self::Bf16),
             #[cfg(target_arch = "x86_64")]
-            DType::F16 => level.as_avx2().map(Self::F16),
+            DType::F16 => level.as_avx2().map(F16).map(Self::F16),
             #[cfg(not(target_arch = "x86_64"))]
             DType::F16 => None,
             DType::F32
@@ -59,14 +60,23 @@ impl HalfType {
         }
     }
 
+    /// Also raises `highest` to the bits of the elements.
     #[inline(always)]
-    fn load<S: Simd>(self, simd: S, halves: &Halves) -> Groups {
-        let [a, b, c, d]: [[u32; 4]; 4] = cast(*halves);
-        let left = self.widen(u32x8::load_array(simd, cast([a, c])));
-        let right = self.widen(u32x8::load_array(simd, cast([b, d])));
-        let [first, third] = deinterleave_halves(left[0], right[0]);
-        let [two, last_two] = deinterleave_halves(left[0] + left[1], right[0] + right[1]);
-        [first.to_array(), two.to_array(), third.to_array(), last_two.to_array()]
+    fn load<S: Simd>(self, simd: S, halves: &Halves, highest: &mut S::u16s) -> Groups {
+        let (lanes, mut groups) = (S::f32s::LEN, [[0.0; GROUPS]; 4]);
+        for at in (0..GROUPS / lanes).map(|vector| vector * lanes) {
+            let left = S::u16s::from_slice(simd, &halves[4 * at..][..2 * lanes]);
+            let right = S::u16s::from_slice(simd, &halves[4 * at + 2 * lanes..][..2 * lanes]);
+            *highest = highest.max(left.max(right));
+            let [first, second, third, fourth] = self
+                .widen(simd, left.bitcast::<S::u32s>().deinterleave(right.bitcast::<S::u32s>()));
+            for (part, vector) in
+                groups.iter_mut().zip([first, first + second, third, third + fourth])
+            {
+                vector.store_slice(&mut part[at..][..lanes]);
+            }
+        }
+        groups
     }
 
     /// Adds each group's start, and puts the results in order. The last start is the next step's first.
@@ -77,70 +87,103 @@ impl HalfType {
         groups: &Groups,
         starts: &[f32],
     ) -> Halves {
-        let part = |index: usize| f32x8::load_array(simd, groups[index]);
-        let before = f32x8::from_slice(simd, &starts[..LANES]);
-        let after = f32x8::from_slice(simd, &starts[1..=LANES]);
-        let middle = before + part(1);
-        let sums = [before + part(0), middle, middle + part(2)];
-        let [first, second, third, fourth] = if CAPPED {
-            [at_most(sums[0], after), at_most(sums[1], after), at_most(sums[2], after), after]
-        } else {
-            [sums[0], sums[1], sums[2], middle + part(3)]
-        };
-        let (first, second) =
-            (self.narrow(first, second).split(), self.narrow(third, fourth).split());
-        let (low, high) = (first.0.interleave(second.0), first.1.interleave(second.1));
-        cast([low.0.to_array(), low.1.to_array(), high.0.to_array(), high.1.to_array()])
+        let (lanes, mut results) = (S::f32s::LEN, [0u32; STEP / 2]);
+        for at in (0..GROUPS / lanes).map(|vector| vector * lanes) {
+            let part = |index: usize| &groups[index][at..][..lanes];
+            let before = S::f32s::from_slice(simd, &starts[at..][..lanes]);
+            let after = S::f32s::from_slice(simd, &starts[at + 1..][..lanes]);
+            let first = before + S::f32s::from_slice(simd, part(0));
+            let second = before + S::f32s::from_slice(simd, part(1));
+            let third = second + S::f32s::from_slice(simd, part(2));
+            let sums = if CAPPED {
+                [
+                    at_most::<S>(first, after),
+                    at_most::<S>(second, after),
+                    at_most::<S>(third, after),
+                    after,
+                ]
+            } else {
+                [first, second, third, second + S::f32s::from_slice(simd, part(3))]
+            };
+            let (front, back) = self.narrow(simd, sums);
+            let (left, right) = front.interleave(back);
+            left.store_slice(&mut results[2 * at..][..lanes]);
+            right.store_slice(&mut results[2 * at + lanes..][..lanes]);
+        }
+        bytemuck::cast(results)
     }
 
-    /// The first of each pair, and the second.
+    /// The four elements of each group, from its first pair and its second.
     #[inline(always)]
-    fn widen<S: Simd>(self, pairs: u32x8<S>) -> [f32x8<S>; 2] {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn widen<S: Simd>(self, simd: S, (front, back): (S::u32s, S::u32s)) -> [S::f32s; 4] {
         match self {
-            Self::Bf16 => [(pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast()],
+            Self::Bf16 => [
+                (front << 16).bitcast(),
+                (front & 0xffff_0000).bitcast(),
+                (back << 16).bitcast(),
+                (back & 0xffff_0000).bitcast(),
+            ],
             #[cfg(target_arch = "x86_64")]
-            Self::F16(avx2) => {
-                let [even, odd] = f16c::widen(avx2, pairs.to_array());
-                [f32x8::load_array(pairs.simd, even), f32x8::load_array(pairs.simd, odd)]
+            Self::F16(f16) => {
+                let (even, odd) =
+                    front.bitcast::<S::u16s>().deinterleave(back.bitcast::<S::u16s>());
+                let (first, third) = bytemuck::cast_slice(even.as_slice()).split_at(S::f32s::LEN);
+                let (second, fourth) = bytemuck::cast_slice(odd.as_slice()).split_at(S::f32s::LEN);
+                [
+                    f16.vector(simd, first),
+                    f16.vector(simd, second),
+                    f16.vector(simd, third),
+                    f16.vector(simd, fourth),
+                ]
             }
         }
     }
 
     #[inline(always)]
-    fn narrow<S: Simd>(self, even: f32x8<S>, odd: f32x8<S>) -> u32x8<S> {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn narrow<S: Simd>(
+        self,
+        simd: S,
+        [first, second, third, fourth]: [S::f32s; 4],
+    ) -> (S::u32s, S::u32s) {
         match self {
-            Self::Bf16 => rounded(even.bitcast(), odd.bitcast()),
+            Self::Bf16 => (
+                rounded::<S>(first.bitcast(), second.bitcast()),
+                rounded::<S>(third.bitcast(), fourth.bitcast()),
+            ),
             #[cfg(target_arch = "x86_64")]
-            Self::F16(avx2) => {
-                u32x8::load_array(even.simd, f16c::narrow(avx2, even.to_array(), odd.to_array()))
+            Self::F16(f16) => {
+                let (lanes, mut halves) = (S::f32s::LEN, [0; STEP]);
+                for (vector, halves) in
+                    [first, third, second, fourth].into_iter().zip(halves.chunks_exact_mut(lanes))
+                {
+                    f16.narrow(simd, vector, halves);
+                }
+                let even = S::u16s::from_slice(simd, &halves[..2 * lanes]);
+                let (front, back) =
+                    even.interleave(S::u16s::from_slice(simd, &halves[2 * lanes..4 * lanes]));
+                (front.bitcast(), back.bitcast())
             }
         }
     }
 }
 
-/// A later NaN must not reach back, so one in `peak` leaves the sum as it is.
+/// A later NaN must not reach back, so one in `ceiling` leaves the sum as it is.
 #[inline(always)]
-fn at_most<S: Simd>(sums: f32x8<S>, ceiling: f32x8<S>) -> f32x8<S> {
+fn at_most<S: Simd>(sums: S::f32s, ceiling: S::f32s) -> S::f32s {
     ceiling.simd_lt(sums).select(ceiling, sums)
-}
-
-/// The even lanes and the odd ones. None leaves its half of the vector, which is slow on some chips.
-#[inline(always)]
-fn deinterleave_halves<S: Simd>(left: f32x8<S>, right: f32x8<S>) -> [f32x8<S>; 2] {
-    let (left, right) = (left.split(), right.split());
-    let (low, high) = (left.0.deinterleave(right.0), left.1.deinterleave(right.1));
-    [low.0.combine(high.0), low.1.combine(high.1)]
 }
 
 /// Rounds to the nearest even bf16s, in pairs. A NaN among sums of bf16s has no lower bits set, so
 /// it stays as it is.
 #[inline(always)]
-fn rounded<S: Simd>(even: u32x8<S>, odd: u32x8<S>) -> u32x8<S> {
-    let kept: i16x16<S> = (even >> 16 | odd & 0xffff_0000).bitcast();
-    let lost: i16x16<S> = (even & 0xffff | odd << 16).bitcast();
+fn rounded<S: Simd>(even: S::u32s, odd: S::u32s) -> S::u32s {
+    let kept: S::i16s = (even >> 16 | odd & 0xffff_0000).bitcast();
+    let lost: S::i16s = (even & 0xffff | odd << 16).bitcast();
     // An odd number's last bit tips a tie over the half.
     let is_over_half = ((lost | kept & 1) ^ i16::MIN).simd_gt(0);
-    (kept - is_over_half.to_vector()).bitcast()
+    is_over_half.select(kept + 1, kept).bitcast()
 }
 
 pub(super) struct HalfRun<'a> {
@@ -184,24 +227,23 @@ impl HalfRun<'_> {
         let (whole, rest) = self.input.as_chunks::<STEP>();
         let [groups, starts] = spare;
         let groups: &mut [Groups] = &mut cast_slice_mut(groups)[..self.input.len().div_ceil(STEP)];
-        let mut highest = u16x16::splat(simd, 0);
+        let mut highest = S::u16s::splat(simd, 0);
         // Three short loops: one step's chain is longer than a core can look ahead.
         for (groups, halves) in groups.iter_mut().zip(whole) {
-            prefetch(halves.as_ptr().wrapping_add(2 * AHEAD));
-            *groups = format.load(simd, halves);
-            highest = highest_bits(highest, halves);
+            prefetch_step(halves);
+            *groups = format.load(simd, halves, &mut highest);
         }
         if !rest.is_empty() {
             let mut padded = [0; STEP];
             padded[..rest.len()].copy_from_slice(rest);
-            groups[whole.len()] = format.load(simd, &padded);
-            highest = highest_bits(highest, &padded);
+            groups[whole.len()] = format.load(simd, &padded, &mut highest);
         }
-        let lanes: &mut [[f32; LANES]] = starts.as_chunks_mut().0;
+        let lanes: &mut [[[f32; LANES]; 2]] = cast_slice_mut(starts);
         for (starts, groups) in lanes.iter_mut().zip(&*groups) {
-            *starts = after_base(base, before_groups(groups, &mut carry));
+            starts[0] = after_base(base, before_groups(groups, 0, &mut carry));
+            starts[1] = after_base(base, before_groups(groups, LANES, &mut carry));
         }
-        lanes[groups.len()] = after_base(base, carry.combine(carry));
+        lanes[groups.len()][0] = after_base(base, carry.combine(carry));
         if highest.simd_gt(NEGATIVE_ZERO).any_true() {
             store::<S, false>(simd, format, groups, starts, sums, streams);
         } else {
@@ -215,16 +257,20 @@ impl HalfRun<'_> {
     pub fn total<S: Simd>(&self, simd: S) -> Scalar {
         let mut carry = f32x4::splat(simd, -0.0);
         for halves in self.input.as_chunks().0 {
-            before_groups(&self.format.load(simd, halves), &mut carry);
+            let groups = self.format.load(simd, halves, &mut S::u16s::splat(simd, 0));
+            before_groups(&groups, 0, &mut carry);
+            before_groups(&groups, LANES, &mut carry);
         }
         [std::hint::black_box(carry)[0], 0.0]
     }
 }
 
 #[inline(always)]
-fn highest_bits<S: Simd>(so_far: u16x16<S>, halves: &Halves) -> u16x16<S> {
-    let [low, high]: [[u16; 16]; 2] = cast(*halves);
-    so_far.max(u16x16::load_array(so_far.simd, low).max(u16x16::load_array(so_far.simd, high)))
+fn prefetch_step(halves: &Halves) {
+    halves
+        .iter()
+        .step_by(32)
+        .for_each(|line| prefetch(std::ptr::from_ref(line).wrapping_add(2 * AHEAD)));
 }
 
 #[inline(always)]
@@ -232,7 +278,7 @@ fn after_base<S: Simd>(base: State<S>, value: f32x8<S>) -> [f32; LANES] {
     Sum::after(value.simd, base, State { value, ..base }).value.to_array()
 }
 
-/// Only [`Block::scan`] calls this, with its caller's promise about `streams`.
+/// Only [`HalfRun::scan`] calls this, with its caller's promise about `streams`.
 #[inline(always)]
 fn store<S: Simd, const CAPPED: bool>(
     simd: S,
@@ -243,10 +289,10 @@ fn store<S: Simd, const CAPPED: bool>(
     streams: bool,
 ) {
     let (sums, last_sums) = sums.as_chunks_mut();
-    let starts_of = |step: usize| &starts[step * LANES..][..=LANES];
+    let starts_of = |step: usize| &starts[step * GROUPS..][..=GROUPS];
     for (step, (sums, groups)) in sums.iter_mut().zip(groups).enumerate() {
         if !streams {
-            prefetch(sums.as_ptr().wrapping_add(2 * AHEAD));
+            prefetch_step(sums);
         }
         let results = format.finish::<S, CAPPED>(simd, groups, starts_of(step));
         // SAFETY: the promise made to `scan`.
@@ -258,12 +304,13 @@ fn store<S: Simd, const CAPPED: bool>(
     }
 }
 
-/// The sum of all that comes before each group. `carry` has that of the first in every lane, and
+/// The sum of all that comes before each of eight groups. `carry` has that of the first in every lane, and
 /// moves past the last.
 #[inline(always)]
-fn before_groups<S: Simd>(groups: &Groups, carry: &mut f32x4<S>) -> f32x8<S> {
+fn before_groups<S: Simd>(groups: &Groups, first: usize, carry: &mut f32x4<S>) -> f32x8<S> {
     let simd = carry.simd;
-    let totals = f32x8::load_array(simd, groups[1]) + f32x8::load_array(simd, groups[3]);
+    let totals = f32x8::from_slice(simd, &groups[1][first..][..LANES])
+        + f32x8::from_slice(simd, &groups[3][first..][..LANES]);
     let inclusive = network_in_halves::<S, Sum>(simd, totals, 0).value;
     let (low, high) = within_halves(simd, inclusive, [3; 4]).split();
     let in_halves = f32x8::splat(simd, -0.0).slide_within_blocks::<3>(inclusive);
@@ -272,48 +319,24 @@ fn before_groups<S: Simd>(groups: &Groups, carry: &mut f32x4<S>) -> f32x8<S> {
     before
 }
 
-#[cfg(target_arch = "x86_64")]
-mod f16c {
-    use std::arch::x86_64::*;
-
-    use bytemuck::cast;
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        pub fn widen(_avx2: Avx2, halves: [u32; 8]) -> [[f32; 8]; 2] {
-            let [low, high]: [__m128i; 2] = cast(halves);
-            let even_first = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
-            let (low, high) =
-                (_mm_shuffle_epi8(low, even_first), _mm_shuffle_epi8(high, even_first));
-            let (even, odd) = (_mm_unpacklo_epi64(low, high), _mm_unpackhi_epi64(low, high));
-            cast([_mm256_cvtph_ps(even), _mm256_cvtph_ps(odd)])
-        }
-    );
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        pub fn narrow(_avx2: Avx2, even: [f32; 8], odd: [f32; 8]) -> [u32; 8] {
-            let even = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(even));
-            let odd = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(odd));
-            cast([_mm_unpacklo_epi16(even, odd), _mm_unpackhi_epi16(even, odd)])
-        }
-    );
-}
-
 #[cfg(test)]
 mod tests {
     use half::bf16;
 
     use super::*;
 
+    fn four_rounded<S: Simd>(simd: S, even: &[u32], odd: &[u32]) -> [u32; 4] {
+        let [even, odd] = [even, odd].map(|own| S::u32s::from_fn(simd, |lane| own[lane % 4]));
+        rounded::<S>(even, odd).as_slice()[..4].try_into().unwrap()
+    }
+
     #[test]
     fn every_bf16_rounds_as_the_half_crate_does_on_both_sides_of_a_tie() {
         let tails = [0, 1, 0x7fff, 0x8000, 0x8001, 0xfffe, 0xffff, 0x4000];
         for top in (0..=0xffff_u32).filter(|top| top & 0x7f80 != 0x7f80) {
             let [even, odd] = [top, top ^ 0x8001].map(|top| tails.map(|tail| top << 16 | tail));
-            let pairs: [[u16; 2]; LANES] = dispatch!(crate::isa::level(), simd => {
-                cast(rounded(u32x8::load_array(simd, even), u32x8::load_array(simd, odd)).to_array())
-            });
+            let pairs = [0, 4].map(|at| dispatch!(crate::isa::level(), simd => four_rounded(simd, &even[at..], &odd[at..])));
+            let pairs: [[u16; 2]; LANES] = bytemuck::cast(pairs);
             let nearest = |bits| bf16::from_f32(f32::from_bits(bits)).to_bits();
             let expected = std::array::from_fn(|lane| [nearest(even[lane]), nearest(odd[lane])]);
             assert_eq!(pairs, expected, "{top:x}");

@@ -1,26 +1,37 @@
 //! One scan as its threads see it, a block at a time.
 
 use fearless_simd::Level;
-use rayon::prelude::*;
 
 use super::halves::{self, HalfType};
 use super::sink::Sink;
 use super::streaming;
 use crate::backend::cpu::disjoint::Disjoint;
 use crate::backend::cpu::vectors::prefetch;
-use crate::tensor::convert::Floats;
+use crate::backend::cpu::workers;
+use crate::tensor::convert::{Floats, FloatsMut};
 
 /// Elements that are widened and scanned at a time.
 pub(super) const BLOCK: usize = 1024;
 /// Elements that are worth handing to another thread.
 pub(super) const SHARE: usize = 1 << 15;
 
+pub(in crate::backend::cpu) struct Tensors<'a> {
+    pub input: Floats<'a>,
+    pub gates: Option<Floats<'a>>,
+    pub values: FloatsMut<'a>,
+    pub indices: Option<FloatsMut<'a>>,
+}
+
 pub(super) struct ScanJob<'a> {
     pub level: Level,
-    /// Only for a scan that can stream. Each task then ends with a fence.
+    /// Only for a scan that can stream. Each thread then ends with a fence.
     pub streams: bool,
     /// For a running sum that needs no widening in memory.
     pub halves: Option<HalfType>,
+    pub reverse: bool,
+    pub elements: usize,
+    /// That of the last element of a line.
+    pub last_index: usize,
     pub input: Floats<'a>,
     pub values: Disjoint<'a>,
     pub indices: Option<Disjoint<'a>>,
@@ -33,9 +44,9 @@ pub(super) struct Spare(pub [f32; BLOCK], pub [f32; BLOCK]);
 /// Runs tasks on all threads, `least` or more at a time. It is not generic, so that the code that
 /// shares them out is compiled once and not for each operator.
 pub(super) fn in_parallel(tasks: usize, least: usize, run: &(dyn Fn(&mut Spare, usize) + Sync)) {
-    let spare = || Spare([0.0; BLOCK], [0.0; BLOCK]);
-    (0..tasks).into_par_iter().with_min_len(least).for_each_init(spare, |spare, task| {
-        run(spare, task);
+    workers::share(tasks, least, &|tasks| {
+        let mut spare = Spare([0.0; BLOCK], [0.0; BLOCK]);
+        tasks.for_each(|task| run(&mut spare, task));
         streaming::fence();
     });
 }
@@ -47,7 +58,37 @@ impl ScanJob<'_> {
         self.halves.map(|format| halves::HalfRun { format, input: input() })
     }
 
-    /// Gives `scan` up to a block of elements as f32, and the place for their results.
+    /// Where a run of positions starts in memory.
+    #[inline(always)]
+    fn stored_at(&self, start: usize, length: usize) -> usize {
+        if self.reverse { self.elements - start - length } else { start }
+    }
+
+    /// The index that is reported for a step of a line.
+    #[inline(always)]
+    pub fn index_of(&self, step: usize) -> usize {
+        if self.reverse { self.last_index - step } else { step }
+    }
+
+    /// The positions from `start` up to the next cache line of results, in a tensor that starts at one.
+    pub fn until_aligned(&self, start: usize) -> usize {
+        (if self.reverse { self.elements - start } else { start.wrapping_neg() }) % 16
+    }
+
+    /// As many elements of the input or the gates as `spare` has, as f32 and in the order of memory.
+    #[inline(always)]
+    pub fn read<'s>(&self, from: Floats<'s>, start: usize, spare: &'s mut [f32]) -> &'s [f32] {
+        let (at, length) = (self.stored_at(start, spare.len()), spare.len());
+        let values = from.from(at).widened(spare);
+        if from.as_f32().is_none() {
+            // Widening comes in a burst, so the next block must be on its way already.
+            let next = if self.reverse { at.saturating_sub(length) } else { at + length };
+            from.from(next).cache_lines(length).for_each(prefetch);
+        }
+        values
+    }
+
+    /// Gives `scan` up to a block of elements as f32, and the place for their results, in the order of memory.
     ///
     /// # Safety
     /// No other thread may be working on these elements.
@@ -59,11 +100,8 @@ impl ScanJob<'_> {
         spare: &mut Spare,
         scan: impl FnOnce(&[f32], &mut Sink),
     ) {
-        let input = self.input.from(start).widened(&mut spare.0[..length]);
-        if self.input.as_f32().is_none() {
-            // Widening comes in a burst, so the next block must be on its way already.
-            self.input.from(start + length).cache_lines(length).for_each(prefetch);
-        }
+        let input = self.read(self.input, start, &mut spare.0[..length]);
+        let start = self.stored_at(start, length);
         // SAFETY: the caller's promise.
         let (mut values, indices) = unsafe {
             (
@@ -82,6 +120,7 @@ impl ScanJob<'_> {
                         values,
                         indices: indices.unwrap_or_default(),
                         streams: self.streams,
+                        last_index: self.last_index as u32,
                     },
                 )
             },

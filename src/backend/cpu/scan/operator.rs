@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, i32x8, u32x8};
 
-use super::math::{exp_of_negative, log};
+use super::math::{exp, log};
 
 pub(super) const LANES: usize = 8;
 /// With fewer lines side by side than this, lanes would idle, so each line is gathered instead.
@@ -41,6 +41,8 @@ pub(super) trait Operator {
     const INDEXED: bool = false;
     /// Whether `combine` is so short that doing it twice beats waiting for it.
     const CHEAP: bool = false;
+    /// Whether it is log-sum-exp, whose blocks have a loop of their own.
+    const IN_LOGS: bool = false;
 
     #[inline(always)]
     fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {
@@ -53,6 +55,12 @@ pub(super) trait Operator {
     #[inline(always)]
     fn as_terms<S: Simd>(_simd: S, _carry: State<S>, _values: f32x8<S>) -> Option<f32x8<S>> {
         None
+    }
+
+    /// For a product, whether these factors and `carry` are so near 1 that their exponents need no care.
+    #[inline(always)]
+    fn is_plain<S: Simd>(_carry: State<S>, _values: f32x8<S>) -> bool {
+        false
     }
 
     /// Whether `carry` is also the result at each of these elements.
@@ -147,6 +155,15 @@ impl Operator for Prod {
         State { value: earlier.value * later.value, extra: earlier.extra + later.extra }
     }
 
+    /// Eight such factors leave a mantissa within 2^±88, which `finish` can still take to either end.
+    #[inline(always)]
+    fn is_plain<S: Simd>(carry: State<S>, values: f32x8<S>) -> bool {
+        let within = |values: f32x8<S>, most: f32| {
+            values.abs().simd_le(most) & values.abs().simd_ge(1.0 / most)
+        };
+        (within(values, 256.0) & within(carry.value, 16_777_216.0)).all_true()
+    }
+
     #[inline(always)]
     fn settle<S: Simd>(simd: S, state: State<S>) -> State<S> {
         let bits = state.value.bitcast::<i32x8<S>>();
@@ -169,11 +186,29 @@ impl Operator for Prod {
     }
 }
 
-/// `value` is the largest element and `extra` is `Σ e^(x − value)`: one exp to combine, no overflow.
+/// A product whose caller keeps it in range. `extra` is unused.
+pub(super) struct PlainProd;
+
+impl Operator for PlainProd {
+    const IDENTITY: Scalar = Prod::IDENTITY;
+
+    #[inline(always)]
+    fn combine<S: Simd>(_: S, earlier: State<S>, later: State<S>) -> State<S> {
+        State { value: earlier.value * later.value, ..later }
+    }
+}
+
+/// `value` is an element near the largest, and `extra` is `Σ e^(x − value)`: one exp to combine, no overflow.
 pub(super) struct LogSumExp;
+
+impl LogSumExp {
+    /// An element replaces `value` only if it is this much larger. A result loses as many roundoffs.
+    pub const HEADROOM: f32 = 4.0;
+}
 
 impl Operator for LogSumExp {
     const IDENTITY: Scalar = [f32::NEG_INFINITY, 0.0];
+    const IN_LOGS: bool = true;
 
     #[inline(always)]
     fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {
@@ -192,18 +227,15 @@ impl Operator for LogSumExp {
             (falls.select(earlier.extra, later.extra), falls.select(later.extra, earlier.extra));
         State {
             value: falls.select(earlier.value, later.value),
-            extra: low.mul_add(exp_of_negative(simd, -gap.abs()), high),
+            extra: low.mul_add(exp(simd, -gap.abs()), high),
         }
     }
 
     /// New records are rare, and without one a single exp serves the whole network.
     #[inline(always)]
     fn as_terms<S: Simd>(simd: S, carry: State<S>, values: f32x8<S>) -> Option<f32x8<S>> {
-        if values.simd_lt(carry.value).all_true() {
-            Some(exp_of_negative(simd, values - carry.value))
-        } else {
-            None
-        }
+        let gaps = values - carry.value;
+        if gaps.simd_lt(Self::HEADROOM).all_true() { Some(exp(simd, gaps)) } else { None }
     }
 
     #[inline(always)]

@@ -10,12 +10,20 @@ use crate::backend::cpu::vectors::prefetch;
 /// Elements to prefetch ahead. The hardware alone keeps too few lines in flight.
 pub(super) const AHEAD: usize = 512;
 
-/// `indices` is as long as `values` for max and min, and otherwise unused.
+/// Asks for what lies this many elements further on.
+#[inline(always)]
+pub(super) fn prefetch_ahead<T, const BACK: bool>(at: *const T, elements: usize) {
+    prefetch(if BACK { at.wrapping_sub(elements) } else { at.wrapping_add(elements) });
+}
+
+/// `indices` is as long as `values` for max and min, and otherwise unused. If `BACK`, positions count from
+/// their ends.
 pub(super) struct Sink<'a> {
     pub values: &'a mut [f32],
     pub indices: &'a mut [i64],
-    /// The job's: each result is then stored once, and read only after the task's fence.
+    /// The job's: each result is then stored once, and read only after the thread's fence.
     pub streams: bool,
+    pub last_index: u32,
 }
 
 impl Sink<'_> {
@@ -29,36 +37,50 @@ impl Sink<'_> {
 
     /// Stores eight results at `at`, or as many as fit.
     #[inline(always)]
-    pub fn store<S: Simd, O: Operator>(&mut self, simd: S, at: usize, state: State<S>) {
-        let (values, (low, high)) =
-            (O::finish(simd, state), state.extra.bitcast::<u32x8<S>>().widen());
-        let indices = if O::INDEXED { &mut self.indices[at..] } else { &mut [] };
-        let Some(whole) = self.values[at..].first_chunk_mut() else {
-            let low_and_high = bytemuck::cast([low.to_array(), high.to_array()]);
-            return store_last(&mut self.values[at..], indices, values.to_array(), low_and_high);
-        };
-        let streams = self.streams;
+    pub fn store<S: Simd, O: Operator, const BACK: bool>(
+        &mut self,
+        simd: S,
+        at: usize,
+        state: State<S>,
+    ) {
+        let (mut values, mut indices) = (O::finish(simd, state), state.extra.bitcast::<u32x8<S>>());
+        if BACK {
+            (values, indices) =
+                (values.reverse(), (u32x8::splat(simd, self.last_index) - indices).reverse());
+        }
+        let (low, high) = indices.widen();
+        let left = self.values.len() - at;
+        if left < LANES {
+            let (to, lanes) = if BACK { (0, LANES - left..LANES) } else { (at, 0..left) };
+            let indices: [i64; LANES] = bytemuck::cast([low.to_array(), high.to_array()]);
+            store_last(&mut self.values[to..], values.to_array(), lanes.clone());
+            return if O::INDEXED {
+                store_last(&mut self.indices[to..], indices, lanes)
+            };
+        }
+        let (at, streams) = (if BACK { left - LANES } else { at }, self.streams);
+        let whole = self.values[at..].first_chunk_mut().expect("that many are left");
         // SAFETY: see `streams`.
         unsafe { streaming::store_if(streams, simd, whole, values.to_array()) };
+        if !streams {
+            prefetch_ahead::<_, BACK>(whole.as_ptr(), AHEAD);
+        }
         if O::INDEXED {
-            let halves: &mut [[u64; 4]] = bytemuck::cast_slice_mut(&mut indices[..LANES]);
+            let halves: &mut [[u64; 4]] =
+                bytemuck::cast_slice_mut(&mut self.indices[at..][..LANES]);
             // SAFETY: as above.
             unsafe {
                 streaming::store_if(streams, simd, &mut halves[0], low.to_array());
                 streaming::store_if(streams, simd, &mut halves[1], high.to_array());
             }
-        }
-        if !streams {
-            prefetch(whole.as_ptr().wrapping_add(AHEAD));
-            if O::INDEXED {
-                prefetch(indices.as_ptr().wrapping_add(AHEAD / 2));
+            if !streams {
+                prefetch_ahead::<_, BACK>(halves.as_ptr().cast::<i64>(), AHEAD / 2);
             }
         }
     }
 }
 
 #[cold]
-fn store_last(to: &mut [f32], to_indices: &mut [i64], values: [f32; LANES], indices: [i64; LANES]) {
-    to.iter_mut().zip(values).for_each(|(to, value)| *to = value);
-    to_indices.iter_mut().zip(indices).for_each(|(to, index)| *to = index);
+fn store_last<T: Copy>(to: &mut [T], vector: [T; LANES], lanes: std::ops::Range<usize>) {
+    to[..lanes.len()].copy_from_slice(&vector[lanes]);
 }

@@ -5,7 +5,7 @@
 use bytemuck::Pod;
 use fearless_simd::{Level, Simd};
 
-/// Stores a vector of 32 bytes, or four of 16: past the cache if `streams`, and if it is aligned.
+/// Stores a vector of 32 bytes, or several: past the cache if `streams`, and if it is aligned.
 ///
 /// # Safety
 /// If `streams`, this thread must call [`fence`] before anything reads or writes `to` again.
@@ -20,11 +20,15 @@ pub(super) unsafe fn store_if<S: Simd, T: Pod>(streams: bool, simd: S, to: &mut 
         // SAFETY: the CPU has AVX, `to` is an aligned vector, and the caller fences.
         return unsafe { std::arch::x86_64::_mm256_stream_si256(to, bytemuck::cast(vector)) };
     }
+    // An allocator aligns a caller's vector only this far.
     #[cfg(target_arch = "x86_64")]
-    if streams && let Ok(to) = bytemuck::try_cast_mut::<T, [std::arch::x86_64::__m128i; 4]>(to) {
-        for (to, quarter) in to.iter_mut().zip(bytemuck::cast::<T, [_; 4]>(vector)) {
+    if streams
+        && let Ok(to) =
+            bytemuck::try_cast_slice_mut::<T, std::arch::x86_64::__m128i>(std::slice::from_mut(to))
+    {
+        for (to, &part) in to.iter_mut().zip(bytemuck::bytes_of(&vector).as_chunks::<16>().0) {
             // SAFETY: SSE2 is part of x86-64, `to` is aligned, and the caller fences.
-            unsafe { std::arch::x86_64::_mm_stream_si128(to, quarter) };
+            unsafe { std::arch::x86_64::_mm_stream_si128(to, bytemuck::cast(part)) };
         }
         return;
     }

@@ -3,25 +3,34 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f32x8, u8x32, u32x4, u32x8};
 
-use super::operator::{LANES, Operator, Scalar, State, Sum};
-use super::sink::{AHEAD, Sink};
-use crate::backend::cpu::vectors::prefetch;
+use super::operator::{LANES, Operator, PlainProd, Scalar, State, Sum};
+use super::sink::{AHEAD, Sink, prefetch_ahead};
 
 /// Earlier in a line of random values, a branch on a new record is mispredicted too often.
 const RECORDS_RARE_FROM: usize = 64;
 
-/// The first eight values, or all of them and then ones, which no operator is slow on.
+/// Eight values from `at` on, or all that are left and then ones, which no operator is slow on. If `BACK`,
+/// they are counted from the end.
 #[inline(always)]
-pub(super) fn load<S: Simd>(simd: S, values: &[f32]) -> f32x8<S> {
+pub(super) fn load<S: Simd, const BACK: bool>(simd: S, values: &[f32], at: usize) -> f32x8<S> {
     #[cold]
-    fn padded(values: &[f32]) -> [f32; LANES] {
-        std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(1.0))
+    fn padded<const BACK: bool>(values: &[f32]) -> [f32; LANES] {
+        let place = |lane: usize| if BACK { values.len().wrapping_sub(lane + 1) } else { lane };
+        std::array::from_fn(|lane| values.get(place(lane)).copied().unwrap_or(1.0))
     }
-    prefetch(values.as_ptr().wrapping_add(AHEAD));
-    match values.first_chunk() {
-        Some(&whole) => f32x8::load_array(simd, whole),
-        None => f32x8::load_array(simd, padded(values)),
-    }
+    let left = if BACK { &values[..values.len() - at] } else { &values[at..] };
+    let Some(whole) = (if BACK { left.last_chunk() } else { left.first_chunk() }) else {
+        return f32x8::load_array(simd, padded::<BACK>(left));
+    };
+    prefetch_ahead::<_, BACK>(whole.as_ptr(), AHEAD);
+    let whole = f32x8::load_array(simd, *whole);
+    if BACK { whole.reverse() } else { whole }
+}
+
+/// The whole vectors of `values`, from whichever end.
+#[inline(always)]
+fn vectors<T, const BACK: bool>(values: &[T]) -> &[[T; LANES]] {
+    if BACK { values.as_rchunks().1 } else { values.as_chunks().0 }
 }
 
 /// Within each half, lane `i` takes lane `from[i]`. The indices are constants, so this is one shuffle.
@@ -34,7 +43,11 @@ pub(super) fn within_halves<S: Simd>(simd: S, vector: f32x8<S>, from: [u32; 4]) 
 /// What each lane takes at a level of the network: in the upper half of every group, the last lane
 /// of its lower half; in the lower half, `fill`.
 #[inline(always)]
-fn lower_totals<S: Simd, const LEVEL: u32>(simd: S, vector: f32x8<S>, fill: f32) -> f32x8<S> {
+pub(super) fn lower_totals<S: Simd, const LEVEL: u32>(
+    simd: S,
+    vector: f32x8<S>,
+    fill: f32,
+) -> f32x8<S> {
     if LEVEL == 2 {
         return f32x4::splat(simd, fill).combine(within_halves(simd, vector, [3; 4]).split().0);
     }
@@ -46,13 +59,13 @@ fn lower_totals<S: Simd, const LEVEL: u32>(simd: S, vector: f32x8<S>, fill: f32)
 }
 
 #[inline(always)]
-fn lane_numbers<S: Simd>(simd: S) -> u32x8<S> {
+pub(super) fn lane_numbers<S: Simd>(simd: S) -> u32x8<S> {
     u32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7])
 }
 
 /// The last lane, in every lane.
 #[inline(always)]
-fn last<S: Simd>(simd: S, state: State<S>) -> State<S> {
+pub(super) fn last<S: Simd>(simd: S, state: State<S>) -> State<S> {
     let (value, extra) = (
         within_halves(simd, state.value, [3; 4]).split().1,
         within_halves(simd, state.extra, [3; 4]).split().1,
@@ -69,7 +82,7 @@ fn level<S: Simd, O: Operator, const LEVEL: u32>(simd: S, state: State<S>) -> St
 
 /// The inclusive scan of eight elements, the first of which has `index` in its line.
 #[inline(always)]
-fn network<S: Simd, O: Operator>(simd: S, values: f32x8<S>, index: usize) -> State<S> {
+pub(super) fn network<S: Simd, O: Operator>(simd: S, values: f32x8<S>, index: usize) -> State<S> {
     level::<S, O, 2>(simd, network_in_halves::<S, O>(simd, values, index))
 }
 
@@ -86,7 +99,7 @@ pub(super) fn network_in_halves<S: Simd, O: Operator>(
 
 /// Scans the next eight elements, and moves `carry` past them.
 #[inline(always)]
-fn carried<S: Simd, O: Operator>(
+pub(super) fn carried<S: Simd, O: Operator>(
     simd: S,
     carry: &mut State<S>,
     values: f32x8<S>,
@@ -96,6 +109,12 @@ fn carried<S: Simd, O: Operator>(
         let sums = network::<S, Sum>(simd, terms, index);
         let scanned = State { extra: carry.extra + sums.value, ..*carry };
         carry.extra += last(simd, sums).value;
+        return scanned;
+    }
+    if O::is_plain(*carry, values) {
+        let own = network::<S, PlainProd>(simd, values, index);
+        let scanned = State { value: carry.value * own.value, ..*carry };
+        carry.value *= last(simd, own).value;
         return scanned;
     }
     if index >= RECORDS_RARE_FROM && O::outlasts(*carry, values) {
@@ -114,7 +133,7 @@ fn carried<S: Simd, O: Operator>(
 /// Scans each of the whole rows in `values`. A row's last vector may run into the next row, whose
 /// own results then replace what it stored there.
 #[inline(always)]
-pub(super) fn scan_rows<S: Simd, O: Operator>(
+pub(super) fn scan_rows<S: Simd, O: Operator, const BACK: bool>(
     simd: S,
     values: &[f32],
     cols: usize,
@@ -122,14 +141,18 @@ pub(super) fn scan_rows<S: Simd, O: Operator>(
 ) {
     let mut start = 0;
     while start < values.len() {
-        let first = network::<S, O>(simd, load(simd, &values[start..]), 0);
-        sink.store::<S, O>(simd, start, first);
+        let first = network::<S, O>(simd, load::<S, BACK>(simd, values, start), 0);
+        sink.store::<S, O, BACK>(simd, start, first);
         let mut carry = last(simd, first);
         let mut index = LANES;
         while index < cols {
-            let scanned =
-                carried::<S, O>(simd, &mut carry, load(simd, &values[start + index..]), index);
-            sink.store::<S, O>(simd, start + index, scanned);
+            let scanned = carried::<S, O>(
+                simd,
+                &mut carry,
+                load::<S, BACK>(simd, values, start + index),
+                index,
+            );
+            sink.store::<S, O, BACK>(simd, start + index, scanned);
             index += LANES;
         }
         start += cols;
@@ -139,7 +162,7 @@ pub(super) fn scan_rows<S: Simd, O: Operator>(
 /// Scans a block that starts at `index` in its line and follows `base`. Returns a total for
 /// [`advance`], which is meaningful only if its length is a multiple of eight.
 #[inline(always)]
-pub(super) fn scan_block<S: Simd, O: Operator>(
+pub(super) fn scan_block<S: Simd, O: Operator, const BACK: bool>(
     simd: S,
     values: &[f32],
     index: usize,
@@ -149,23 +172,23 @@ pub(super) fn scan_block<S: Simd, O: Operator>(
     // Picking rounds nothing, so there the carry can start from the base.
     let mut carry = State::splat(simd, if O::INDEXED { base } else { O::IDENTITY });
     let base = State::splat(simd, base);
-    let streams = sink.streams;
-    let (whole, rest) = values.as_chunks::<LANES>();
-    for (step, (lanes, values)) in
-        whole.iter().zip(sink.values.as_chunks_mut::<LANES>().0).enumerate()
-    {
-        let scanned = carried::<S, O>(simd, &mut carry, load(simd, lanes), index + step * LANES);
-        let indices = if O::INDEXED { &mut sink.indices[step * LANES..][..LANES] } else { &mut [] };
-        Sink { values, indices, streams }.store::<S, O>(
-            simd,
-            0,
-            after::<S, O>(simd, base, scanned),
-        );
+    let whole = vectors::<_, BACK>(values);
+    let (rest, at) = (values.len() % LANES, whole.len() * LANES);
+    let (first, streams, last_index) = (if BACK { rest } else { 0 }, sink.streams, sink.last_index);
+    let results = &mut sink.values[first..].as_chunks_mut::<LANES>().0[..whole.len()];
+    for step in 0..whole.len() {
+        let own = if BACK { whole.len() - 1 - step } else { step };
+        let lanes = load::<S, BACK>(simd, &whole[own], 0);
+        let scanned = carried::<S, O>(simd, &mut carry, lanes, index + step * LANES);
+        let indices =
+            if O::INDEXED { &mut sink.indices[first + own * LANES..][..LANES] } else { &mut [] };
+        let mut sink = Sink { values: &mut results[own], indices, streams, last_index };
+        sink.store::<S, O, BACK>(simd, 0, after::<S, O>(simd, base, scanned));
     }
-    if !rest.is_empty() {
-        let at = whole.len() * LANES;
-        let scanned = carried::<S, O>(simd, &mut carry, load(simd, rest), index + at);
-        sink.store::<S, O>(simd, at, after::<S, O>(simd, base, scanned));
+    if rest > 0 {
+        let scanned =
+            carried::<S, O>(simd, &mut carry, load::<S, BACK>(simd, values, at), index + at);
+        sink.store::<S, O, BACK>(simd, at, after::<S, O>(simd, base, scanned));
     }
     carry.first_lane()
 }
@@ -177,10 +200,17 @@ fn after<S: Simd, O: Operator>(simd: S, base: State<S>, scanned: State<S>) -> St
 
 /// A total that advances a base as that of [`scan_block`] does, bit for bit, without the results.
 #[inline(always)]
-pub(super) fn block_total<S: Simd, O: Operator>(simd: S, values: &[f32], index: usize) -> Scalar {
+pub(super) fn block_total<S: Simd, O: Operator, const BACK: bool>(
+    simd: S,
+    values: &[f32],
+    index: usize,
+) -> Scalar {
     let mut carry = State::splat(simd, O::IDENTITY);
-    for (step, &lanes) in values.as_chunks::<LANES>().0.iter().enumerate() {
-        carried::<S, O>(simd, &mut carry, f32x8::load_array(simd, lanes), index + step * LANES);
+    let whole = vectors::<_, BACK>(values);
+    for step in 0..whole.len() {
+        let lanes =
+            load::<S, BACK>(simd, &whole[if BACK { whole.len() - 1 - step } else { step }], 0);
+        carried::<S, O>(simd, &mut carry, lanes, index + step * LANES);
     }
     carry.first_lane()
 }

@@ -3,6 +3,7 @@
 //! Planning is a pure function of the recipe, the device's [`Limits`] and the chosen variants, so
 //! it is tested for any vendor's limits with no device.
 
+mod cast;
 mod chip;
 mod compose;
 mod element;
@@ -53,10 +54,12 @@ pub fn plan(recipe: &Recipe, limits: &Limits, choices: &[Choice]) -> Result<Prog
                 (Step::Product(product), Some((Variant::Matmul(variant), rate))) => {
                     matmul::plan(&mut builder, product, variant, rate)
                 }
-                (
-                    &Step::Scan { ref scan, input, output, indices },
-                    Some((Variant::Scan(variant), _)),
-                ) => scan::plan(&mut builder, scan, variant, (input, output, indices)),
+                (Step::Scan(step), Some((Variant::Scan(variant), _))) => {
+                    scan::plan(&mut builder, step, variant)
+                }
+                (&Step::Cast { input, output, types }, _) => {
+                    cast::plan(&mut builder, input, output, types)
+                }
                 (Step::Normalize(normalize), _) => normalize::plan(&mut builder, normalize),
                 (Step::Elementwise(step), _) => elementwise::plan(&mut builder, step),
                 (&Step::Probe { ref probe, input, output }, Some((variant, _))) => {

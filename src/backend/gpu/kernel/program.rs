@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::interface::{BufferId, Call};
 use super::layout::Window;
 use super::{Layout, Limits, Shader};
-use crate::op::{Recipe, Slot, Step};
+use crate::op::{Recipe, ScanStep, Slot, Step};
 use crate::tensor::Spec;
 use crate::{Error, Result};
 
@@ -59,7 +59,7 @@ impl<'a> Builder<'a> {
         let mut layouts: Vec<_> =
             recipe.tensors.iter().map(|spec| Layout::new(spec, limits)).collect();
         for step in recipe.steps() {
-            if let Step::Scan { output, indices: Some(indices), .. } = *step {
+            if let Step::Scan(ScanStep { output, indices: Some(indices), .. }) = *step {
                 layouts[indices] = layouts[output].of_indices();
             }
         }

@@ -3,7 +3,7 @@
 use super::{Limits, matmul, scan};
 use crate::backend::{Eligibility, Family, Feature, Kernel};
 use crate::hardware::Mma;
-use crate::op::{Probe, ProbeKind, Step, Types};
+use crate::op::{Probe, ProbeKind, ScanStep, Step, Types};
 use crate::tensor::DType;
 
 /// A way to run one kind of step.
@@ -26,7 +26,7 @@ impl Variant {
             Step::Product(product) => {
                 matmul::Variant::ranked(product, limits).into_iter().map(Self::Matmul).collect()
             }
-            Step::Scan { scan, .. } if is_usual => {
+            Step::Scan(ScanStep { scan, .. }) if is_usual => {
                 scan::Variant::ranked(scan, limits).into_iter().map(Self::Scan).collect()
             }
             &Step::Probe {
@@ -38,8 +38,14 @@ impl Variant {
                 plain.filter(|mma| mma.side == side as usize).map(Self::Peak).collect()
             }
             Step::Probe { .. } if limits.multiplies(input) => vec![Self::Only],
-            Step::Normalize(_) | Step::Elementwise(_) if is_usual => vec![Self::Only],
-            Step::Scan { .. } | Step::Normalize(_) | Step::Elementwise(_) | Step::Probe { .. } => {
+            Step::Normalize(_) | Step::Elementwise(_) | Step::Cast { .. } if is_usual => {
+                vec![Self::Only]
+            }
+            Step::Scan(_)
+            | Step::Cast { .. }
+            | Step::Normalize(_)
+            | Step::Elementwise(_)
+            | Step::Probe { .. } => {
                 vec![]
             }
         }
@@ -61,7 +67,7 @@ impl Variant {
             (Self::Matmul(variant), Step::Product(product)) => {
                 (variant.family(), variant.eligibility(product, limits))
             }
-            (Self::Scan(variant), Step::Scan { scan, .. })
+            (Self::Scan(variant), Step::Scan(ScanStep { scan, .. }))
                 if !variant.is_candidate(scan, limits) =>
             {
                 (variant.family(), Eligibility::Fallback)
@@ -74,7 +80,9 @@ impl Variant {
             (eligibility, self.mma(), self.feature());
         match (*self, step) {
             (Self::Matmul(variant), _) => kernel.code = variant.unsplit().to_string(),
-            (Self::Scan(variant), Step::Scan { scan, .. }) if variant.is_single_pass() => {
+            (Self::Scan(variant), Step::Scan(ScanStep { scan, .. }))
+                if variant.is_single_pass() =>
+            {
                 kernel.is_reproducible = false;
                 kernel.outruns_default = variant.outruns_default(scan, limits);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::driver::{Buffer, Driver, POISON};
 use crate::backend::Storage;
 use crate::backend::gpu::kernel::{Layout, Piece};
-use crate::tensor::{Array, DType, fp8};
+use crate::tensor::{DType, SliceMut, View, fp8};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl Gpu {
 }
 
 impl Storage for Buffers {
-    fn write(&self, array: &Array) -> Result<()> {
+    fn write(&self, array: &View) -> Result<()> {
         if array.dtype() == DType::I64 {
             return Err(Error::Unsupported(
                 "a GPU takes no i64; use the CPU, or convert it".into(),
@@ -90,7 +90,7 @@ impl Storage for Buffers {
         self.gpu.0.poison(&self.pieces)
     }
 
-    fn read(&self, array: &mut Array) -> Result<()> {
+    fn read(&self, mut array: SliceMut) -> Result<()> {
         self.gpu.0.confirm()?;
         for (piece, buffer) in self.layout.pieces().zip(&self.pieces) {
             for range in buffer.stages() {

@@ -31,6 +31,7 @@ const OWN_ROWS: &[MicroKernel] = &[
     x86::AVX2,
     x86::AVX512_NARROW,
     x86::AVX512,
+    x86::AVX512_BF16_NARROW,
     x86::AVX512_BF16,
     amx::AMX,
     x86::AVX2_F64,

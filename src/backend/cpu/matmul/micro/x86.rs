@@ -45,6 +45,10 @@ pub(super) const AVX512_BF16: MicroKernel = MicroKernel {
     ..AVX512
 };
 
+/// This instruction takes six cycles on AMD's cores, so twelve rows.
+pub(super) const AVX512_BF16_NARROW: MicroKernel =
+    MicroKernel { mr: 12, nr: 16, multiply: avx512_bf16_narrow, ..AVX512_BF16 };
+
 pub(super) const AVX2_F64: MicroKernel =
     MicroKernel { isa: Isa::Avx2, nr: 8, multiply: avx2_f64, peak: avx2_f64_peak, ..portable::F64 };
 
@@ -115,4 +119,10 @@ functions!(
 unsafe fn avx512_narrow(call: &MicroCall) {
     // SAFETY: the caller's promise, and the features above.
     unsafe { multiply_rows::<F32x16, 1, 1, { AVX512_NARROW.mr }>(call) }
+}
+
+#[target_feature(enable = "avx512f,avx512bf16")]
+unsafe fn avx512_bf16_narrow(call: &MicroCall) {
+    // SAFETY: the caller's promise, and the features above.
+    unsafe { multiply_rows::<Pairs, 1, 1, { AVX512_BF16_NARROW.mr }>(call) }
 }

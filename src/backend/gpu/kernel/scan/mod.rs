@@ -13,14 +13,11 @@ use super::layout::steps;
 use super::program::Builder;
 use super::{Piece, Shader};
 use crate::Result;
-use crate::op::{Scan, ScanOp, Slot};
+use crate::op::{Scan, ScanOp, ScanStep};
 
 /// The most tiles that one workgroup walks. It bounds a dispatch's time and the carry's rounding,
 /// and Mesa's software drivers end any loop after 65,535 iterations.
 const MOST_TILES: usize = 32_768;
-
-/// The input, the values and the indices.
-type Slots = (Slot, Slot, Option<Slot>);
 
 /// One piece, as the shader sees it.
 struct Stretch {
@@ -29,20 +26,19 @@ struct Stretch {
     length: usize,
 }
 
-pub(super) fn plan(
-    builder: &mut Builder,
-    scan: &Scan,
-    variant: Variant,
-    slots: Slots,
-) -> Result<()> {
+pub(super) fn plan(builder: &mut Builder, step: &ScanStep, variant: Variant) -> Result<()> {
+    let scan = &step.scan;
     let threads = variant.threads(scan, builder.limits);
-    let layout = builder.layout(slots.0).clone();
+    let layout = builder.layout(step.input).clone();
     let axis = scan.dim + layout.rank() - scan.shape.len().max(1);
     for (first, _) in layout.pieces().enumerate().filter(|(_, piece)| piece.origin[axis] == 0) {
-        let stretches: Vec<_> = layout
+        let mut stretches: Vec<_> = layout
             .along(axis, first)
-            .map(|index| stretch(&layout.piece(index), index, axis, threads, slots))
+            .map(|index| stretch(&layout.piece(index), index, axis, threads, step))
             .collect();
+        if scan.reverse {
+            stretches.reverse();
+        }
         match &stretches[..] {
             [whole] if variant.is_single_pass() => single_pass(builder, scan, variant, whole),
             _ => segments(builder, scan, variant, &stretches),
@@ -51,13 +47,7 @@ pub(super) fn plan(
     Ok(())
 }
 
-fn stretch(
-    piece: &Piece,
-    index: usize,
-    axis: usize,
-    threads: Threads,
-    (input, output, indices): Slots,
-) -> Stretch {
+fn stretch(piece: &Piece, index: usize, axis: usize, threads: Threads, step: &ScanStep) -> Stretch {
     let outer: usize = piece.extent[..axis].iter().product();
     let length = piece.extent[axis];
     let (lines, pitch) = if threads.strided {
@@ -68,16 +58,19 @@ fn stretch(
     };
     let buffer = |slot| BufferId::Piece { slot, piece: index };
     let mut call = Call::default()
-        .bind("source", buffer(input))
-        .bind("out", buffer(output))
+        .bind("source", buffer(step.input))
+        .bind("out", buffer(step.output))
         .optional(&["out_indices"]);
-    if let Some(indices) = indices {
-        call = call.bind("out_indices", buffer(indices));
+    for (name, slot) in [("out_indices", step.indices), ("gates", step.gates)] {
+        if let Some(slot) = slot {
+            call = call.bind(name, buffer(slot));
+        }
     }
     Stretch {
         call: call.set(&[
             ("length", length),
             ("first_index", piece.origin[axis]),
+            ("first_step", if step.scan.reverse { step.scan.extents()[1] - 1 } else { 0 }),
             ("pitch", pitch),
         ]),
         lines,
@@ -92,7 +85,9 @@ fn segments(
     stretches: &[Stretch],
 ) -> Result<()> {
     let threads = variant.threads(scan, builder.limits);
-    let shader = shader(scan, variant, threads, "scan/segments");
+    let (main, state_bytes) =
+        if scan.op == ScanOp::Linear { ("scan/linear", 16) } else { ("scan/segments", 8) };
+    let shader = shader(scan, variant, threads, main);
     let (all_lines, length) = (stretches[0].lines, scan.extents()[1]);
     let splits = variant.regime == Regime::Split || variant.is_single_pass();
     let wanted =
@@ -103,7 +98,7 @@ fn segments(
         stretches.iter().map(|stretch| stretch.length.div_ceil(segment_length)).sum();
 
     let elements_per_step = if threads.strided { 4 } else { 1 };
-    let total_bytes = 8 * elements_per_step * all_segments;
+    let total_bytes = state_bytes * elements_per_step * all_segments;
     let two_passes = all_segments > 1;
     let most_lines = if two_passes {
         (builder.limits.buffer_bytes as usize / 16 * 16 / total_bytes).max(1)
@@ -122,7 +117,7 @@ fn segments(
                     .clone()
                     .bind("totals", totals)
                     .optional(&["is_forced"])
-                    .moving(8 * elements_per_step * lines.len() * stretch.length)
+                    .moving(state_bytes * elements_per_step * lines.len() * stretch.length)
                     .set(&[
                         ("first_line", lines.start),
                         ("lines", lines.len()),
@@ -174,6 +169,7 @@ fn shader(scan: &Scan, variant: Variant, threads: Threads, main: &'static str) -
         ScanOp::Prod => "scan/operator/prod",
         ScanOp::LogSumExp => "scan/operator/logsumexp",
         ScanOp::Max | ScanOp::Min => "scan/operator/extreme",
+        ScanOp::Linear => "scan/operator/linear",
     };
     let memory = match threads.width {
         2 => "scan/memory/pairs",
@@ -184,12 +180,14 @@ fn shader(scan: &Scan, variant: Variant, threads: Threads, main: &'static str) -
     let is_monotonic = scan.op == ScanOp::Sum
         && matches!(variant.regime, Regime::Rows | Regime::Carry | Regime::Split);
     let mut shader = Shader::new(main, threads.all).pick("", &[operator, memory]);
-    shader.needs_many_registers = scan.op == ScanOp::Prod || threads.strided || is_crowded;
+    shader.needs_many_registers =
+        matches!(scan.op, ScanOp::Prod | ScanOp::Linear) || threads.strided || is_crowded;
     (shader.subgroup_builtins, shader.needs_few_lanes) = (variant.subgroups, threads.strided);
     shader
         .element("In", scan.dtype)
         .flags(&[
             ("MINIMUM", scan.op == ScanOp::Min),
+            ("REVERSE", scan.reverse),
             ("STRIDED", threads.strided),
             ("MONOTONIC", is_monotonic),
         ])

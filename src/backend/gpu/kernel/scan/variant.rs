@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::backend::Family;
 use crate::backend::gpu::kernel::Limits;
-use crate::op::Scan;
+use crate::op::{Scan, ScanOp};
 
 const THREADS: usize = 256;
 /// The baselines' workgroup, where the device allows it.
@@ -33,7 +33,7 @@ pub(super) enum Regime {
     Fitted,
 }
 
-/// How a workgroup's threads cover a tile. See `scan/tile.wgsl`.
+/// How a workgroup's threads cover a tile. See `scan/network.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Threads {
     /// The workgroup has this many.
@@ -102,8 +102,11 @@ impl Variant {
         if is_strided(scan) {
             return regimes.into_iter().map(plain).collect();
         }
-        regimes.insert(1, SinglePass);
-        regimes.push(ForcedFallback);
+        // A post has no room for the three words of a recurrence's state.
+        if scan.op != ScanOp::Linear {
+            regimes.insert(1, SinglePass);
+            regimes.push(ForcedFallback);
+        }
         let forms: &[bool] = if limits.subgroups.is_some() { &[true, false] } else { &[false] };
         let own = regimes
             .into_iter()
@@ -114,28 +117,37 @@ impl Variant {
     pub fn threads(&self, scan: &Scan, limits: &Limits) -> Threads {
         let [_, length, inner] = scan.extents();
         let quads = length.div_ceil(4).next_power_of_two();
+        // A recurrence loads two quads for each run, and its states take twice the workgroup memory.
+        let is_linear = scan.op == ScanOp::Linear;
         if matches!(self.regime, Regime::Fixed | Regime::Fitted) {
             let depth = PUBLISHED_THREADS.min(limits.threads).ilog2() as i32;
             let log2 = |count: usize| count.next_power_of_two().ilog2() as i32;
             let fitted = (depth + log2(length) - log2(lines(scan))).div_euclid(2).clamp(4, depth);
             let along = 1 << if self.regime == Regime::Fixed { 4 } else { fitted };
-            return Threads { all: 1 << depth, along, runs: 1, width: 2, strided: false };
+            return Threads {
+                all: 1 << depth,
+                along,
+                runs: 1,
+                width: if is_linear { 4 } else { 2 },
+                strided: false,
+            };
         }
         if is_strided(scan) {
+            let all = if is_linear { THREADS / 2 } else { THREADS };
             let across = inner
                 .div_ceil(4)
                 .next_power_of_two()
-                .min(if self.regime == Regime::Rows { THREADS } else { 16 });
+                .min(if self.regime == Regime::Rows { all } else { 16 });
             return Threads {
-                all: THREADS,
-                along: quads.min(THREADS / across),
+                all,
+                along: quads.min(all / across),
                 runs: 4,
                 width: 4,
                 strided: true,
             };
         }
         // Eight threads side by side fill a cache line; only then does a thread take more runs.
-        let runs = (quads / 8).clamp(1, 4);
+        let runs = (quads / 8).clamp(1, if is_linear { 2 } else { 4 });
         let along = match self.regime {
             Regime::Rows => (quads / runs).min(32),
             _ if self.is_single_pass() => THREADS,
