@@ -32,6 +32,8 @@ mod trace;
 mod tune;
 mod worker;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -42,6 +44,7 @@ use self::ending::Ending;
 use self::options::Output;
 use self::session::Job;
 use self::sweep_file::SweepFile;
+pub use self::threads::start as start_threads;
 use crate::record::Record;
 use crate::{Error, Result};
 
@@ -108,28 +111,42 @@ enum Command {
     Worker,
 }
 
-/// Runs the program. The status is 0 when done, 1 when a case failed, 2 for bad usage or input,
-/// and 130 when interrupted.
+/// Runs the program. The status is 0 when done, 1 when a case failed, 2 for bad usage or input, 3 when a
+/// check is inconclusive, and 130 when interrupted.
 pub fn main() -> ExitCode {
-    match parse().and_then(dispatch) {
-        Ok(Ending::Done) => ExitCode::SUCCESS,
-        Ok(Ending::CaseFailed) => ExitCode::from(1),
-        Ok(Ending::Inconclusive) => ExitCode::from(3),
-        Ok(Ending::Interrupted) => ExitCode::from(130),
+    status_of(std::env::args_os().collect()).into()
+}
+
+/// Runs the program inside another, which ends with this status. `launcher` starts another process of it.
+pub fn hosted(words: Vec<OsString>, launcher: Vec<OsString>) -> u8 {
+    worker::LAUNCHER.get_or_init(|| launcher);
+    let status = status_of(words);
+    // Only Rust's own `main` does this by itself.
+    let _ = std::io::stdout().flush();
+    status
+}
+
+fn status_of(words: Vec<OsString>) -> u8 {
+    match parse(words).and_then(dispatch) {
+        Ok(Ending::Done) => 0,
+        Ok(Ending::CaseFailed) => 1,
+        Ok(Ending::Inconclusive) => 3,
+        Ok(Ending::Interrupted) => 130,
         Err(error) => {
             print::error(&error);
             let is_failure =
                 matches!(error, Error::Device(_) | Error::Compiler(_) | Error::WrongResult(_));
-            ExitCode::from(if is_failure { 1 } else { 2 })
+            if is_failure { 1 } else { 2 }
         }
     }
 }
 
-fn parse() -> Result<Arguments> {
+fn parse(mut words: Vec<OsString>) -> Result<Arguments> {
     // Windows' shells leave wildcards to the program. Those of `run` match tensors, not files.
-    let mut words: Vec<_> = std::env::args_os().collect();
-    if words.get(1).is_none_or(|command| command != "run") {
-        words = wild::args_os().collect();
+    if cfg!(windows) && words.get(1).is_none_or(|command| command != "run") {
+        // The process's own line starts with the words of any host.
+        let of_host = std::env::args_os().len().saturating_sub(words.len());
+        words.splice(1.., wild::args_os().skip(of_host + 1));
     }
     let parsed = Arguments::command().try_get_matches_from(words).and_then(|matches| {
         command_line::remember(&Arguments::command(), &matches);

@@ -13,7 +13,8 @@ pub(super) const VARIABLE: &str = "RAYON_NUM_THREADS";
 /// A stack, scratch memory, and the 64 MiB that glibc reserves for each thread's heap.
 const ADDRESS_SPACE_PER_THREAD: u64 = 72 << 20;
 
-pub(super) fn start() -> Result<()> {
+/// Call it before anything uses rayon.
+pub fn start() -> Result<()> {
     let asked = std::env::var(VARIABLE).ok().and_then(|text| text.trim().parse().ok());
     let wanted = asked.filter(|&count| count > 0).unwrap_or_else(cores::physical);
     // Half of the address space is kept for data.

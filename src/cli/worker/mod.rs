@@ -11,6 +11,7 @@ pub(super) use protocol::Request;
 use serde::de::DeserializeOwned;
 pub(super) use serve::serve;
 
+pub(super) use self::process::LAUNCHER;
 use self::process::Process;
 use super::print;
 use crate::backend::Feature;

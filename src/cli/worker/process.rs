@@ -1,7 +1,9 @@
 //! One worker process, and the ways that it can end.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -33,6 +35,9 @@ impl Fault {
     }
 }
 
+/// The words that start the program, if it is not this process's own executable.
+pub(in crate::cli) static LAUNCHER: OnceLock<Vec<OsString>> = OnceLock::new();
+
 pub(super) struct Process {
     child: Child,
     replies: Receiver<Reply>,
@@ -47,7 +52,14 @@ impl Process {
     /// starts it.
     pub fn start(adjust: impl FnOnce(&mut Command)) -> Result<Self, Fault> {
         let spawn = || {
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = match LAUNCHER.get().and_then(|words| words.split_first()) {
+                Some((program, words)) => {
+                    let mut command = Command::new(program);
+                    command.args(words);
+                    command
+                }
+                None => Command::new(std::env::current_exe()?),
+            };
             // Without one, Mesa prints errors about Wayland on a machine that has no display.
             if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
                 command.env("XDG_RUNTIME_DIR", std::env::temp_dir());
