@@ -69,7 +69,12 @@ jobs:
         run: python scripts/package --target ${{ matrix.target }}
       - name: Run the main job from the wheel
         if: ${{ !matrix.cross }}
-        run: pipx run --spec dist/*.whl tilemark --device cpu
+        run: |
+          python -m venv installed
+          PATH="$PWD/installed/bin:$PWD/installed/Scripts:$PATH"
+          python -m pip install dist/*.whl numpy
+          python -c "import numpy, tilemark; assert tilemark.scan(numpy.ones(9))[-1] == 9"
+          tilemark --device cpu
       - uses: actions/upload-artifact@v7
         with:
           name: tilemark-${{ matrix.target }}

@@ -72,7 +72,7 @@ impl Prepared {
 
     /// Runs the operation `repeats` times in a row, waits, and returns the time of them all.
     pub fn time(&mut self, repeats: usize) -> Result<Timing> {
-        require!(repeats > 0, "no runs have no time; use 1 or more repeats");
+        require!(repeats > 0, "0 runs cannot be timed; use 1 or more repeats");
         self.executable.time(repeats)
     }
 

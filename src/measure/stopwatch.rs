@@ -9,7 +9,7 @@ use crate::Result;
 use crate::backend::Timing;
 use crate::engine::Prepared;
 use crate::platform::host::Watch;
-use crate::record::{DeviceKind, Row, Warning, WarningKind};
+use crate::record::{Api, DeviceKind, Row, Warning, WarningKind};
 use crate::statistics::{interval, median, spread};
 
 /// A GPU may need 440 ms to raise its clocks, and drops them while the host verifies.
@@ -99,7 +99,7 @@ impl Observed {
     pub fn is_disturbed(&self) -> bool {
         let passes = |warning: &Warning| warning.kind != WarningKind::Battery;
         self.about_host.iter().any(passes)
-            || !warnings::about(&self.samples.seconds, None).is_empty()
+            || !warnings::about(&self.samples.seconds, None, false).is_empty()
     }
 
     /// Each timed execution was `copies` of the case. By its peaks, one takes `least` seconds.
@@ -115,7 +115,8 @@ impl Observed {
         row.tries = Some(self.tries);
         self.pace.fill(row);
         (row.clock, row.stopped) = (Some(clock), Some(stop));
-        row.warnings = [warnings::about(&seconds, least), self.about_host].concat();
+        let is_cpu = row.device == Api::Cpu.name();
+        row.warnings = [warnings::about(&seconds, least, is_cpu), self.about_host].concat();
         row.samples_s = seconds;
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn least_credible(samples: &[f64], least: Option<f64>) -> f64 {
     by_peak.max(quantile(samples, 0.25) / 3.0)
 }
 
-pub(super) fn about(samples: &[f64], least: Option<f64>) -> Vec<Warning> {
+pub(super) fn about(samples: &[f64], least: Option<f64>, is_cpu: bool) -> Vec<Warning> {
     let (middle, count, credible) =
         (median(samples), samples.len(), least_credible(samples, least));
     let mut warnings = Vec::new();
@@ -50,7 +50,12 @@ pub(super) fn about(samples: &[f64], least: Option<f64>) -> Vec<Warning> {
     if let fast @ 1.. = samples.iter().filter(|&&sample| sample < credible).count() {
         let seen =
             format!("{fast} of {count} samples were impossibly fast, and `min_s` leaves them out");
-        warn(WarningKind::ImpossibleSample, seen, "update the driver if it recurs");
+        let cure = if is_cpu {
+            "repeat the run on an idle machine"
+        } else {
+            "update the driver if it recurs"
+        };
+        warn(WarningKind::ImpossibleSample, seen, cure);
     }
     if let Some(least) = least.filter(|&least| least > MEDIAN_SLACK * middle) {
         let seen = format!(

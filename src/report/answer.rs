@@ -52,7 +52,7 @@ pub(crate) fn library_means(fleet: &Fleet) -> Vec<String> {
         Some(match Vec::from_iter(means).join(", ") {
             means if means.is_empty() => {
                 format!(
-                    "{}: {name} only emulates these types or has no time for these cases, so there is no share.",
+                    "{}: our speed cannot be compared with that of {name}, which emulates these types or did not run these cases.",
                     model.label
                 )
             }

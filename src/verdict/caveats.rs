@@ -56,7 +56,7 @@ pub(super) fn of(model: &Model, has_sum: bool) -> Vec<Caveat> {
         warned(WarningKind::BusyHost).filter(|own| own.count as f64 >= BUSY_SHARE * runs as f64);
     let caveats = [
         (failures > 0).then(|| {
-            Caveat::new("failed", format!("{} failed, with no time.", counted(failures, "case")))
+            Caveat::new("failed", format!("{} failed, so the figures leave that work out.", counted(failures, "case")))
         }),
         understatement(model).map(|why| {
             Caveat::new(UNDERSTATED, format!("Its f16 and bf16 speed is understated: {why}."))

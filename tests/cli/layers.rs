@@ -143,11 +143,9 @@ fn a_pass_takes_the_sum_of_its_products() {
     }
     record.results.retain(|row| row.params.n != Some(50));
     record.write(folder.path("paced.json")).unwrap();
-    assert!(
-        folder
-            .report("paced.json")
-            .contains("1 token: at least 18.8 s, with no time for output head.")
-    );
+    assert!(folder.report("paced.json").contains(
+        "1 token: at least 18.8 s, which leaves out what was not measured: output head."
+    ));
 }
 
 #[test]

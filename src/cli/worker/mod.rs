@@ -16,7 +16,7 @@ use self::process::Process;
 use super::print;
 use crate::backend::Feature;
 use crate::measure::{Measured, Settings, Task, Work};
-use crate::record::{DeviceInfo, Operation, Row, Status, Warning, WarningKind};
+use crate::record::{DeviceInfo, DeviceKind, Operation, Row, Status, Warning, WarningKind};
 use crate::tensor::DType;
 use crate::{Error, Result};
 
@@ -69,6 +69,7 @@ impl Worker {
         timeout: f64,
     ) -> Result<T, Fault> {
         let mut process = self.process.take().map_or_else(|| self.open(timeout), Ok)?;
+        process.has_driver = self.devices.iter().any(|device| device.kind != DeviceKind::Cpu);
         process.send(request);
         let mut answer = process.answer(timeout);
         let was_unproven = std::mem::take(&mut self.blame_is_unproven);

@@ -39,6 +39,8 @@ impl Fault {
 pub(in crate::cli) static LAUNCHER: OnceLock<Vec<OsString>> = OnceLock::new();
 
 pub(super) struct Process {
+    /// Whether it uses a GPU, whose driver a crash is blamed on.
+    pub has_driver: bool,
     child: Child,
     replies: Receiver<Reply>,
 }
@@ -82,7 +84,7 @@ impl Process {
                 serde_json::from_str(reply).into_iter().for_each(|reply| drop(sender.send(reply)));
             }
         });
-        Ok(Self { child, replies })
+        Ok(Self { has_driver: true, child, replies })
     }
 
     pub fn send(&mut self, request: &Request) {
@@ -136,8 +138,10 @@ impl Process {
                     if interrupt::is_requested() {
                         break;
                     }
-                    let (reason, is_crash) =
-                        self.child.wait().map_or_else(|error| (error.to_string(), false), death);
+                    let (reason, is_crash) = self.child.wait().map_or_else(
+                        |error| (error.to_string(), false),
+                        |status| death(status, self.has_driver),
+                    );
                     (suspect, was_killed) = (suspect.filter(|_| is_crash), !is_crash);
                     reason
                 }
@@ -149,13 +153,16 @@ impl Process {
 }
 
 /// How the worker ended, and whether that was its own doing.
-fn death(status: ExitStatus) -> (String, bool) {
+fn death(status: ExitStatus, has_driver: bool) -> (String, bool) {
     #[cfg(unix)]
     if let Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT) =
         std::os::unix::process::ExitStatusExt::signal(&status)
     {
         let reason = format!("the worker was killed ({status}), by a person or for lack of memory");
         return (reason, false);
+    }
+    if !has_driver {
+        return (format!("the worker crashed ({status}); report this as a bug"), true);
     }
     (format!("the driver crashed the worker ({status}); try updating it"), true)
 }

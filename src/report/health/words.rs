@@ -117,12 +117,13 @@ pub(super) fn sentence(item: Item, outcome: Outcome, finding: &Finding) -> Strin
     };
     match finding {
         Finding::Verified(count) => format!("{} matched the reference", counted(*count, "result")),
-        Finding::Failed { first, count } => {
+        Finding::Failed { first, count, is_cpu } => {
             let more = (*count > 1).then(|| format!(", and {} more cases failed", count - 1));
-            format!(
-                "{first}{}; undo any overclock, update the driver, and replace the card if it recurs",
-                more.unwrap_or_default()
-            )
+            let cure = match is_cpu {
+                true => "and test the memory if it recurs",
+                false => "update the driver, and replace the card if it recurs",
+            };
+            format!("{first}{}; undo any overclock, {cure}", more.unwrap_or_default())
         }
         Finding::Mishap(case) => {
             format!("{case}; that says nothing against the card, but repeat the run")

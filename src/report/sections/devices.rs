@@ -56,7 +56,7 @@ pub(super) fn problems(fleet: &Fleet) -> Section {
     let more = (more > 0).then(|| Block::Text(format!("The result files have {more} more.")));
     Section {
         title: "Problems",
-        guide: "What failed or was skipped, and times to distrust. A case that is not ok has no time anywhere in this report.",
+        guide: "What failed or was skipped, and times to distrust. A case that failed or was skipped counts in no figure of this report.",
         blocks: [Block::Table(String::new(), table)].into_iter().chain(more).collect(),
     }
 }

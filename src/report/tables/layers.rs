@@ -40,7 +40,9 @@ pub(in crate::report) fn totals(times: &LayerTimes) -> Vec<String> {
         if !pass.missing.is_empty() {
             let names = pass.missing.iter().map(|&index| &*times.network.layers[index].name);
             let names = Vec::from_iter(names).join(", ");
-            return format!("{name}: at least {time}, with no time for {names}.");
+            return format!(
+                "{name}: at least {time}, which leaves out what was not measured: {names}."
+            );
         }
         match pass.tokens.map(|tokens| tokens as f64) {
             None => format!("{name}: {time} to orthogonalise the weights, one after another."),

@@ -7,6 +7,7 @@ use super::figure::Item;
 use super::finding::{Finding, Findings, Outcome, REQUIRED, Standard, worst};
 use super::load;
 use super::speeds::{Examination, Trial};
+use crate::record::DeviceKind;
 
 pub(super) fn of(examination: &Examination, trials: &[Trial]) -> Vec<(Item, Findings)> {
     let Examination { card, evidence, .. } = examination;
@@ -67,7 +68,10 @@ pub(super) fn results(card: &CardEvidence, newest: i64) -> Findings {
     let mishap = latest.flat_map(|(_, parts)| parts).find_map(|part| part.first_mishap.clone());
     vec![if let Some(first) = card.parts().find_map(|part| part.first_failure.clone()) {
         let count = card.parts().map(|part| part.failures).sum();
-        (Outcome::Fail, Finding::Failed { first, count })
+        (
+            Outcome::Fail,
+            Finding::Failed { first, count, is_cpu: card.device.kind == DeviceKind::Cpu },
+        )
     } else if let Some(mishap) = mishap {
         (Outcome::Inconclusive, Finding::Mishap(mishap))
     } else if verified == 0 && (silent.is_some() || !is_unfinished) {

@@ -67,6 +67,7 @@ pub(crate) enum Finding {
     Failed {
         first: String,
         count: usize,
+        is_cpu: bool,
     },
     /// A case that a compiler refused, or whose worker was killed.
     Mishap(String),

@@ -119,10 +119,8 @@ def test_the_command_measures_through_workers_that_ignore_the_folder(tmp_path):
     (work / "signal.py").write_text("raise SystemExit('a worker imported this')")
     (tmp_path / "command.py").write_text("from tilemark.__main__ import main; main()")
     command = [str(tmp_path / "command.py")]
-    line = (
-        "bench scan --rows 4 --cols 99 --device cpu,vulkan:0 --no-ceilings --sample-time 0.01 --format json"
-    )
-    finished = python(*command, *line.split(), folder=work)
+    line = "bench scan --rows 4 --cols 99 --device cpu,vulkan:0 --no-ceilings --sample-time 0.01"
+    finished = python(*command, *line.split(), "--format=json", folder=work)
     record = json.loads(finished.stdout)
     assert finished.returncode == 0 and [row["status"] for row in record["results"]] == ["ok", "ok"]
     assert record["tool"]["arguments"][:2] == ["bench", "scan"] and os.listdir(work / "results")
