@@ -33,7 +33,8 @@ class Tensor:
         self._native.copy_to(results.place(self.shape, self.dtype))
         return results.finish()[0]
 
-    def reshape(self, shape: tuple[int, ...]) -> Tensor:
+    def reshape(self, shape: int | tuple[int, ...]) -> Tensor:
+        shape = (shape,) if isinstance(shape, int) else shape
         if any(length < 0 for length in shape):
             raise ValueError(f"the shape {shape} has a negative length; give each in full")
         return Tensor(self.device, self._native.reshape(shape), self._library)
@@ -78,7 +79,7 @@ class Device:
 
     def matmul(self, a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
         """The product of two matrices or batches, or of their transposes."""
-        return self._run(_native.Request.matmul(transpose_a, transpose_b), a, b)[0]
+        return self._run(_native.Request.matmul(bool(transpose_a), bool(transpose_b)), a, b)[0]
 
     @overload
     def scan(
@@ -94,7 +95,7 @@ class Device:
 
     def linear_scan(self, gates: Tensor, x: Tensor, dim: int = -1, reverse: bool = False) -> Tensor:
         """Here the gates must have the shape of `x`."""
-        return self._run(_native.Request.scan("linear", dim, reverse), x, gates)[0]
+        return self._run(scan_request("linear", dim, reverse, False), x, gates)[0]
 
     def newton_schulz(
         self, g: Tensor, steps: int = 5, *, coefficients: Coefficients = "standard", eps: float = 1e-7

@@ -20,6 +20,8 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     results = Results(library_of(b, "b", library), out)
     # A description is valid only while its array is held.
     (left, a), (right, b) = library.describe(a, "a"), library.describe(b, "b")
+    if left[1] in ("i32", "i64"):
+        raise TypeError("of whole numbers, only int8 is multiplied; convert a and b to float64")
     is_row, is_column = len(left[2]) == 1, len(right[2]) == 1
     if is_row or is_column:
 
@@ -85,7 +87,7 @@ def linear_scan(gates: Array, x: Array, dim: int = -1, reverse: bool = False, ou
             raise ValueError(
                 f"gates of the shape {tuple(factors[2])} do not broadcast to x's, {tuple(terms[2])}"
             ) from None
-    _native.run(_native.Request.scan("linear", dim, reverse), [terms, factors], results.place, 1)
+    _native.run(scan_request("linear", dim, reverse, False), [terms, factors], results.place, 1)
     states: Array = results.finish()[0]
     return states
 

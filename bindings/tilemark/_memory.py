@@ -114,6 +114,12 @@ class NumPy:
             out[...] = result
 
 
+def is_making_a_graph() -> bool:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
+
+
 class PyTorch:
     name = "PyTorch"
 
@@ -133,6 +139,8 @@ class PyTorch:
             )
         if tensor.layout is not torch.strided or tensor.is_nested:
             raise ValueError(f"{name} is sparse or nested; make it a dense tensor")
+        if torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack() and is_making_a_graph():
+            raise ValueError("a trace cannot record tilemark's work; run it eagerly, or under torch.compile")
         has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
         if has_tangent or tensor.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} needs a gradient, and this function gives none; detach it, or see tilemark.torch")
@@ -144,7 +152,10 @@ class PyTorch:
             raise refuse_dtype(name, array.dtype)
         if array.is_neg():
             array = array.resolve_neg()
-        return (array.data_ptr(), dtype, array.shape, None if array.is_contiguous() else array.stride()), array
+        try:
+            return (array.data_ptr(), dtype, array.shape, None if array.is_contiguous() else array.stride()), array
+        except RuntimeError:
+            raise ValueError(f"{name} has no memory of its own, as under vmap or export; pass a plain tensor") from None
 
     def widened(self, array: Any) -> Any:
         return array.long() if array.dtype in self.whole_types else array

@@ -13,7 +13,7 @@ WITH_INDICES = ("max", "min", "cummax", "cummin")
 
 
 def scan_request(op: str, dim: int, reverse: bool, indices: bool) -> Request:
-    request = Request.scan(op, dim, reverse)
+    request = Request.scan(op, dim, bool(reverse))
     if indices and op.strip().lower() not in WITH_INDICES:
         raise ValueError(f"only max and min have indices, and op is {op!r}")
     return request

@@ -180,7 +180,8 @@ fn judge(
         }
         ScanOp::Prod => (expected.abs(), (16.0 + 4.0 * walk) * expected.abs()),
         ScanOp::Linear => {
-            let alike = if roundings == Roundings::Alike { sizes.rounded[0] / 2.0 } else { 0.0 };
+            // A loop that stalls short of its fixed point loses both roundings of every step.
+            let alike = if roundings == Roundings::Alike { 2.0 * sizes.rounded[0] } else { 0.0 };
             (sizes.magnitudes, 12.0 * sizes.rounded[1] + alike)
         }
         ScanOp::LogSumExp => (expected.abs().max(1.0), 64.0 * expected.abs().max(1.0) + carries),

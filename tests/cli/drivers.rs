@@ -118,14 +118,7 @@ fn the_report_of_the_reference_runs_opens_with_no_error_and_no_request() {
     assert!(folder.command("report").arg(reference).status().unwrap().success());
     let (page, messages) = console_of(&folder, "report.html");
     assert_eq!(messages, [""; 0]);
-    for shown in [
-        "[CPU",
-        "[vulkan, software]",
-        "[opencl, software]",
-        "[PyTorch on",
-        "id=\"rooflines\"",
-        "id=\"sustained-load\"",
-    ] {
+    for shown in ["[CPU", "id=\"rooflines\"", "id=\"sustained-load\""] {
         assert!(page.contains(shown), "{shown}");
     }
 

@@ -132,3 +132,12 @@ fn gates_that_are_missing_misshapen_or_unused_are_refused() {
     }
     assert!(!folder.path("y.npy").exists());
 }
+
+#[test]
+fn a_recurrence_that_stalls_as_a_loop_does_is_verified() {
+    let folder = Folder::new();
+    save(&folder, "x.npy", &[100_000, 2], DType::F32, &vec![1.0; 200_000]);
+    save(&folder, "a.npy", &[100_000, 2], DType::F32, &vec![0.9999; 200_000]);
+    folder.run("run scan x.npy --op linear --gates a.npy --dim 0 --verify --device cpu -o y.npy");
+    assert!((9990.0..10_000.0).contains(&folder.load("y.npy").to_f32()[199_999]));
+}

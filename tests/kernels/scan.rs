@@ -292,6 +292,13 @@ fn a_product_overflows_only_where_its_result_does(target: &Target) {
         product(&[tiny, 1.0, huge, huge, huge, tiny, -3.0]),
         [tiny, tiny, 1.0, huge, INF, huge, -3.0 * huge]
     );
+    if target.info.id == "cpu" {
+        let least = f32::from_bits(1);
+        assert_eq!(
+            product(&[least, 1.5 * huge, least, huge]),
+            [least, 1.5 * huge * least, 0.0, 1.5 * (huge * least).powi(2)]
+        );
+    }
 }
 
 /// Values of all sizes, many of them zero: a step down shows only where a term is under a rounding.

@@ -67,7 +67,7 @@ class Muon(torch.optim.Optimizer):
         dtype = WORKING_TYPES[self.dtype] if self.dtype else "bf16" if _native.has_fast_bf16() else "f32"
         with torch.no_grad():
             for group in self.param_groups:
-                request = newton_schulz_request(group["ns_steps"], group["ns_coefficients"], group["eps"], dtype)
+                request = request_of(group, dtype)
                 for batch in batches(group["params"]):
                     updates = orthogonalised(request, [self._direction(group, parameter) for parameter in batch])
                     rate = float(group["lr"])
@@ -84,13 +84,19 @@ class Muon(torch.optim.Optimizer):
         return gradient.lerp(average, group["momentum"]) if group["nesterov"] else average
 
 
+def request_of(group: dict[str, Any], dtype: str) -> _native.Request:
+    # PyTorch takes an epsilon of zero too.
+    eps = group["eps"] or torch.finfo(torch.float32).tiny
+    return newton_schulz_request(group["ns_steps"], group["ns_coefficients"], eps, dtype)
+
+
 def check_group(group: dict[str, Any]) -> None:
     for name in ("lr", "weight_decay", "momentum", "ns_steps"):
         if not 0 <= float(group[name]) < math.inf:
             raise ValueError(f"{name} is {group[name]}; use a finite number of 0 or more")
     scale_of(group["adjust_lr_fn"], 1, 1)
     orthogonalised(
-        newton_schulz_request(group["ns_steps"], group["ns_coefficients"], group["eps"]),
+        request_of(group, "f32"),
         [torch.empty(0, 0, device="cpu")],
     )
     for parameter in group["params"]:

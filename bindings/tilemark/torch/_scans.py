@@ -62,8 +62,8 @@ class LogSumExp(torch.autograd.Function):
             # The exponential would magnify the rounding of a half type.
             x, gradient = x.float(), gradient.float()
             y = logcumsumexp(x, dim, reverse)
-        # While every element so far is -inf, each gets a gradient of zero, and not NaN.
-        y = y.clamp(min=torch.finfo(y.dtype).min)
+        # A leading -inf gets a gradient of zero, and not NaN. Nor does a later inf reach back.
+        y = y.clamp(torch.finfo(y.dtype).min, torch.finfo(y.dtype).max)
         # Each sum of gradient[j] * exp(y[i] - y[j]) over the later j follows from the next, by a gate of at most 1.
         gates = (y - previous(y, dim, not reverse)).clamp(max=1).exp()
         return (x - y).exp() * linear_scan(gates, gradient, dim, not reverse), None, None

@@ -5,7 +5,7 @@
 
 use super::operand::{InputFile, holding, is_finite, sizes};
 use crate::error::{Error, Result, require};
-use crate::op::Op;
+use crate::op::{Op, ScanOp};
 use crate::tensor::{Array, DType, memory};
 use crate::verify::{MOST_ROUNDOFFS, Verifier, check_unrounded, working_bytes};
 
@@ -111,7 +111,9 @@ impl<'a> Verification<'a> {
         let most = |input: usize| sizes(&self.working[input])[1];
         match self.op {
             Op::Matmul(matmul) => matmul.shape.k as f64 * most(0) * most(1),
-            Op::Scan(scan) => scan.extents()[1] as f64 * most(0),
+            Op::Scan(scan) if matches!(scan.op, ScanOp::Sum | ScanOp::Linear) => {
+                scan.extents()[1] as f64 * most(0)
+            }
             _ => 0.0,
         }
     }

@@ -158,7 +158,7 @@ X = np.ones((2, 3), "float32")
         (lambda: tilemark.linear_scan(X.astype("float64"), X), ValueError, "the gates must be f32"),
         (lambda: tilemark.matmul(X, X), ValueError, "cannot multiply 2x3 by 2x3"),
         (lambda: tilemark.matmul(X, X.T.astype("float64")), ValueError, "one dtype"),
-        (lambda: tilemark.matmul(X.astype(int), X.T.astype(int)), ValueError, "does not take i64"),
+        (lambda: tilemark.matmul(X.astype(int), X.T.astype(int)), TypeError, "only int8"),
         (lambda: tilemark.newton_schulz(X[0]), ValueError, "two dimensions"),
         (lambda: tilemark.newton_schulz(X, -1), ValueError, "0 or more"),
         (lambda: tilemark.newton_schulz(X, 10**9), ValueError, "limit"),

@@ -91,7 +91,8 @@ def test_a_forked_process_computes_and_refuses_its_parents_gpu():
         busy = threading.Thread(target=keep_busy)
         busy.start()
         outcomes = [in_child(computes) for _ in range(20)] + [in_child(lambda: computes() and in_child(computes))]
-        outcomes.append(in_child(lambda: cpu.matmul(on_cpu, on_cpu, transpose_b=True).astype("f32").download()[0, 0] == 1000))
+        square = lambda: cpu.matmul(on_cpu, on_cpu, transpose_b=True).astype("f32").download()
+        outcomes.append(in_child(lambda: square()[0, 0] == 1000))
         is_busy = False
         assert all(outcomes) and in_child(refuses) and on_gpu.download()[0, 0] == 1, outcomes
     """)

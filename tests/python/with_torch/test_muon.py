@@ -42,7 +42,7 @@ def test_it_takes_the_same_arguments():
     "options",
     [
         {},
-        {"nesterov": False, "momentum": 0.5, "weight_decay": 3.0, "adjust_lr_fn": "match_rms_adamw"},
+        {"eps": 0.0, "nesterov": False, "momentum": 0.5, "weight_decay": 3.0, "adjust_lr_fn": "match_rms_adamw"},
         {"lr": torch.tensor(0.1), "ns_steps": 3, "ns_coefficients": (2.0, -1.5, 0.5), "eps": 50.0},
     ],
 )
@@ -101,7 +101,7 @@ def test_its_error_is_that_of_pytorchs_on_any_spectrum():
         (torch.ones(2, 2, dtype=torch.complex64), {}, "real parameters"),
         (torch.ones(2, 2), {"lr": -1}, "lr is -1"),
         (torch.ones(2, 2), {"momentum": float("nan")}, "momentum is nan"),
-        (torch.ones(2, 2), {"eps": 0}, "epsilon"),
+        (torch.ones(2, 2), {"eps": -1}, "epsilon"),
         (torch.ones(2, 2), {"ns_coefficients": (1, 2)}, "coefficients"),
         (torch.ones(2, 2), {"adjust_lr_fn": "other"}, "match_rms_adamw"),
         (torch.ones(2, 2), {"dtype": torch.int8}, "torch.bfloat16"),

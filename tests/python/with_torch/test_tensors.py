@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilemark
 import tilemark.torch
@@ -49,6 +50,9 @@ def test_what_cannot_be_read_is_refused():
         (lambda: tilemark.scan(weight), ValueError, "x needs a gradient"),
         (lambda: tilemark.matmul(x, weight), ValueError, "b needs a gradient"),
         (lambda: tilemark.scan(x, out=weight), ValueError, "out needs a gradient"),
+        (lambda: torch.jit.trace(lambda x: tilemark.torch.cumsum(x), x), ValueError, "cannot record"),
+        (lambda: make_fx(lambda x: tilemark.scan(x))(x), ValueError, "cannot record"),
+        (lambda: torch.vmap(tilemark.torch.cumsum)(x), ValueError, "as under vmap"),
         (lambda: tilemark.matmul(x, x.numpy()), TypeError, "use one kind"),
         (lambda: tilemark.scan(x, out=x.numpy()), TypeError, "use one kind"),
     ]:
@@ -84,6 +88,12 @@ def test_the_gradient_of_logcumsumexp_holds_over_a_wide_range_and_a_mask(dtype):
     torch.testing.assert_close(
         found[:, 4:].double(), expected, rtol=1e-2 if dtype == torch.bfloat16 else 1e-4, atol=1e-3
     )
+
+
+def test_a_later_infinity_leaves_earlier_gradients_alone():
+    x = torch.tensor([0, 1, torch.inf, 2], requires_grad=True)
+    found, expected = (torch.autograd.grad(own.logcumsumexp(x, 0)[:2].sum(), x)[0] for own in (tilemark.torch, torch))
+    torch.testing.assert_close(found[:2], expected[:2])
 
 
 class Sums(torch.utils.data.Dataset):

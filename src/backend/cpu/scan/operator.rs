@@ -147,7 +147,10 @@ impl Operator for Prod {
 
     #[inline(always)]
     fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {
-        Self::settle(simd, State { value, extra: f32x8::splat(simd, 0.0) })
+        // A subnormal has no exponent to take until it is scaled.
+        let (is_tiny, extra) = (value.is_subnormal(), f32x8::splat(simd, 0.0));
+        let scaled = is_tiny.select(value * 16_777_216.0, value);
+        Self::settle(simd, State { value: scaled, extra: is_tiny.select(extra - 24.0, extra) })
     }
 
     #[inline(always)]
