@@ -40,6 +40,8 @@ mod setters;
 mod statistics;
 
 mod isa;
+#[doc(hidden)]
+pub mod workers;
 
 pub mod tensor;
 

@@ -136,10 +136,8 @@ pub fn run(
         });
         // SAFETY: the outputs lie apart, and each input that overlaps one has been copied.
         let slices = outputs.iter().map(|output| unsafe { output.slice_mut() });
-        process.cpu.run_into(
-            &op,
-            &views.collect::<Result<Vec<_>>>()?,
-            slices.collect::<Result<_>>()?,
-        )
+        let (views, slices) = (views.collect::<Result<Vec<_>>>()?, slices.collect::<Result<_>>()?);
+        let elements = views.iter().map(|view| view.spec().elements()).sum();
+        process.helped(elements, || process.cpu.run_into(&op, &views, slices))
     })
 }

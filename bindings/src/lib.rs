@@ -1,6 +1,8 @@
 //! The native part of the Python package. `tilemark/_native.pyi` has its types.
 
 mod host;
+#[cfg(target_os = "linux")]
+mod openmp;
 mod process;
 mod request;
 mod resident;

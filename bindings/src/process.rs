@@ -13,6 +13,8 @@ pub struct Process {
     pub cpu: Device,
     /// A forked process has its own, because rayon's global pool cannot be started again.
     pool: Option<ThreadPool>,
+    #[cfg(target_os = "linux")]
+    is_forked: bool,
 }
 
 /// It is locked only with the GIL, which a fork holds.
@@ -37,7 +39,24 @@ impl Process {
             None => tilemark::cli::start_threads().map(|()| None),
         };
         let (pool, cpu) = (pool.map_err(exception)?, Device::open("cpu").map_err(exception)?);
-        Ok(current.insert(Box::leak(Box::new(Self { id, cpu, pool }))))
+        Ok(current.insert(Box::leak(Box::new(Self {
+            id,
+            cpu,
+            pool,
+            #[cfg(target_os = "linux")]
+            is_forked: crate::openmp::is_forked(),
+        }))))
+    }
+
+    /// Does `work`, on inputs of this many elements, with the threads that suit it.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn helped<T: Send>(&self, elements: usize, work: impl FnOnce() -> T + Send) -> T {
+        // Less is done before a region would open.
+        #[cfg(target_os = "linux")]
+        if elements >= 1 << 16 && !self.is_forked {
+            return crate::openmp::helped(work);
+        }
+        work()
     }
 
     /// Does `work` without the GIL.

@@ -127,6 +127,9 @@ class PyTorch:
         import torch
 
         self.torch = torch
+        # These shortcuts are private, so a release may drop them.
+        self.is_tracing = getattr(torch._C, "_is_tracing", lambda: False)
+        self.count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
         self.dtypes = {own: getattr(torch, name) for own, name in DTYPES.items()}
         self.names = {dtype: own for own, dtype in self.dtypes.items()}
         self.whole_types = {getattr(torch, name, None) for name in WHOLE_TYPES}
@@ -139,9 +142,10 @@ class PyTorch:
             )
         if tensor.layout is not torch.strided or tensor.is_nested:
             raise ValueError(f"{name} is sparse or nested; make it a dense tensor")
-        if torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack() and is_making_a_graph():
+        if self.is_tracing() or self.count_modes() and is_making_a_graph():
             raise ValueError("a trace cannot record tilemark's work; run it eagerly, or under torch.compile")
-        has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+        forward = torch.autograd.forward_ad
+        has_tangent = getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None
         if has_tangent or tensor.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} needs a gradient, and this function gives none; detach it, or see tilemark.torch")
 

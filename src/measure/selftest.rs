@@ -92,8 +92,8 @@ fn cases(device: &Device) -> Result<Vec<Case>> {
     }
 
     // Some kernels exist only for lines of whole vectors.
-    let [ragged, whole] =
-        [20_483, 20_480].map(|cols| Op::Scan(Scan::rows(ScanOp::Max, 3, cols, DType::F32)));
+    let [ragged, whole] = [(ScanOp::Sum, 20_483), (ScanOp::Max, 20_480)]
+        .map(|(op, cols)| Op::Scan(Scan::rows(op, 3, cols, DType::F32)));
     let covered = device.kernels(&ragged)?;
     let special = device.kernels(&whole)?.into_iter().filter(|name| !covered.contains(name));
     cases.extend(special.map(|name| Case::new(whole.clone()).with_kernel(&name)));

@@ -118,8 +118,8 @@ impl NewtonSchulz {
         // matrices, which real weights and gradients are.
         let is_precise = self.dtype.roundoff() <= DType::F16.roundoff();
         let gram_pays = long.saturating_mul(4) >= short.saturating_mul(5);
-        // Steeper polynomials would lose more in a pair of steps.
-        let is_gentle = self.options.coefficients == Coefficients::Standard;
+        // A pair of steps can double the error with steeper polynomials, or with few singular values.
+        let is_gentle = self.options.coefficients == Coefficients::Standard && short >= 128;
         match self.options.method {
             Method::Auto if gram_pays && is_precise => Method::Gram,
             Method::Auto if gram_pays && is_gentle => Method::Paired,

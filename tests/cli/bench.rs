@@ -49,12 +49,8 @@ fn lists_are_crossed_and_rows_have_the_contracted_fields() {
         (rows.len(), &saved["schema"], &saved["devices"][0]["kind"]),
         (8, &1.into(), &"cpu".into())
     );
-    let arithmetic = match saved["devices"][0]["features"][0].as_str() {
-        Some(instructions) => format!("{instructions} with f32 sums"),
-        None => "vector f32".into(),
-    };
     let expected = serde_json::json!({
-        "device": "cpu", "op": "matmul", "dtype": "bf16", "status": "ok", "reason": null, "arithmetic": arithmetic,
+        "device": "cpu", "op": "matmul", "dtype": "bf16", "status": "ok", "reason": null, "arithmetic": "vector f32",
         "params": {"m": 16, "n": 9, "k": 11, "batch": 2, "transpose_b": true, "relu": true},
         "flops": 2 * 2 * 16 * 9 * 11, "bytes": 2 * 2 * (16 * 11 + 9 * 11 + 16 * 9),
     });
@@ -135,8 +131,8 @@ fn muon_ranks_methods_and_keeps_executed_flops_apart() {
         .all(|text| printed.contains(text))
     );
     let rows = folder.saved().results;
-    assert!(rows.len() == 40 && rows.iter().all(|row| row.status == Status::Ok));
-    let gram = rows.last().unwrap();
+    assert!(rows.len() == 50 && rows.iter().all(|row| row.status == Status::Ok));
+    let gram = rows.iter().rfind(|row| row.params.method == Some(tilemark::Method::Gram)).unwrap();
     assert_eq!(
         gram.params.to_string(),
         "rows=16 cols=64 steps=5 method=gram count=18 schedule=batched"

@@ -13,7 +13,7 @@ fn a_dry_run_lists_every_case_with_its_memory_and_saves_nothing() {
     };
     assert_eq!(
         ["sweep", "linear", "muon", "scan-grid", "fusion", "roofline"].map(count),
-        [84, 1, 40, 169, 30, 7]
+        [84, 1, 50, 169, 30, 7]
     );
     // Three inputs, the output and a temporary, of 512 MiB each.
     assert!(listed.contains("rows=16384 cols=16384 terms=3 unfused=true,0.537,2684354560,"));
@@ -126,9 +126,10 @@ fn a_row_says_whether_its_data_came_from_memory() {
 fn selftest_checks_each_kernel_and_names_the_build() {
     let folder = Folder::new();
     let printed = folder.run("selftest").out;
-    // Some chips have `simd-streaming` too, and some `packed-bf16`.
+    // Some chips have `simd-streaming` too, and some two more kernels for each type that they have instructions for.
     let streams = printed.contains("AVX") || printed.contains("AMX");
-    let cases = 24 + usize::from(streams) + usize::from(printed.contains(" bf16]"));
+    let types = folder.record("selftest").devices[0].matrix_units.len();
+    let cases = 31 + usize::from(streams) + 2 * types;
     assert!(printed.contains("shaders"), "{printed}");
     assert!(printed.contains(&format!("{cases} passed, 0 failed, 0 could not run")), "{printed}");
     let rows = folder.record("selftest").results;

@@ -132,7 +132,7 @@ fn a_killed_worker_costs_one_row() {
 fn a_crashed_worker_costs_one_row() {
     let mut run = Running::start("");
     ["ABRT", "CONT"].into_iter().for_each(|name| signal(name, &run.worker));
-    run.assert_one_failed_row("crashed the worker (signal: 6");
+    run.assert_one_failed_row("the worker crashed (signal: 6");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::path::Path;
 use uses::{Module, Uses, uses};
 
 /// Each uses only those before it. So reading and showing results needs no driver code.
-const ORDER: [&str; 21] = [
+const ORDER: [&str; 22] = [
     "error",
     "lists",
     "locks",
@@ -20,6 +20,7 @@ const ORDER: [&str; 21] = [
     "setters",
     "statistics",
     "isa",
+    "workers",
     "tensor",
     "op",
     "verify",

@@ -1,11 +1,12 @@
 //! Runs a recipe once, on the caller's own memory.
 
-use super::{matmul, step, workers};
+use super::{matmul, step};
 use crate::Result;
 use crate::backend::Kernel;
 use crate::op::{Recipe, Slot, Step};
 use crate::tensor::convert::FloatsMut;
 use crate::tensor::{Array, SliceMut, View};
+use crate::workers;
 
 pub(super) fn run(
     recipe: &Recipe,

@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::host_array::HostArray;
-use super::{matmul, step, workers};
+use super::{matmul, step};
 use crate::Result;
 use crate::backend::{Executable, Kernel, Span, Storage, Timing};
 use crate::locks::unpoisoned;
 use crate::op::{Recipe, Step};
 use crate::tensor::{Spec, View};
+use crate::workers;
 
 pub(super) struct Steps {
     chains: Vec<Vec<(Step, Kernel)>>,

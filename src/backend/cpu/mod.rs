@@ -16,7 +16,6 @@ mod scan;
 mod step;
 mod stored;
 mod vectors;
-mod workers;
 
 use std::sync::Arc;
 

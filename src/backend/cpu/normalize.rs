@@ -2,8 +2,8 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::workers;
 use crate::tensor::convert::{Floats, FloatsMut};
+use crate::workers;
 
 /// Elements that one thread takes at a time.
 const SHARE: usize = 1 << 15;

@@ -5,10 +5,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 use super::matmul::{MicroKernel, PEAK_UNIT};
-use super::workers;
 use crate::op::{Probe, ProbeKind};
 use crate::tensor::DType;
 use crate::tensor::convert::{Floats, FloatsMut};
+use crate::workers;
 
 /// Rows that one thread sums side by side: a core keeps more loads in flight on several streams.
 const STREAMS: usize = 4;

@@ -1,5 +1,10 @@
 """The functions on PyTorch's tensors, and the scans' gradients."""
 
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -108,6 +113,28 @@ def test_a_data_loaders_forked_workers_compute():
     assert Sums()[1] == 1000
     loader = torch.utils.data.DataLoader(Sums(), 4, num_workers=2, multiprocessing_context="fork", timeout=120)
     assert torch.cat(list(loader)).tolist() == [1000 * index for index in range(8)]
+
+
+def test_a_process_that_forks_after_pytorchs_threads_ran_and_before_the_import_computes():
+    program = """
+        import os, signal, torch
+        x = torch.ones(500, 1000).cumsum(1)
+        if os.fork() == 0:
+            signal.alarm(60)
+            import tilemark
+            os._exit(int(tilemark.scan(x, "max")[-1, -1] != 1000))
+        assert os.wait()[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True)
+
+
+def test_threads_each_borrow_pytorchs():
+    def work(value):
+        x = torch.full((300, 1000), float(value))
+        return all(torch.equal(tilemark.scan(x), x.cumsum(1)) for _ in range(30))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(work, range(6)))
 
 
 def test_a_compiled_function_gives_the_same_gradient():

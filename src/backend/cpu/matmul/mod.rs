@@ -33,11 +33,11 @@ use self::scratch::{SCRATCH, Scratch};
 use self::shared::SharedPanels;
 use self::tile::OutputTile;
 use self::tiles::Tiling;
-use super::workers;
 use crate::Result;
 use crate::op::{Product, Slot};
 use crate::tensor::convert::FloatsMut;
 use crate::tensor::{DType, View};
+use crate::workers;
 
 /// Panels that would take more words than this are packed by each thread that needs them.
 const MAX_SHARED_WORDS: usize = 64 << 20;

@@ -69,6 +69,15 @@ impl<'a> Output<'a> {
         acc: &mut [W],
         pitch: usize,
     ) {
+        if self.is_copy {
+            for (row, sums) in rows.zip(acc.chunks(pitch)) {
+                let (first, length) =
+                    (self.position(tile.matrix, row, tile.cols.start), tile.cols.len());
+                // SAFETY: the range lies in the caller's rows of its tile.
+                unsafe { self.out.values(first, length) }.copy_from_slice(&sums[..length]);
+            }
+            return;
+        }
         let compute = self.product.shape.types().compute;
         // SAFETY: the caller's promise.
         dispatch!(self.level, simd => unsafe {

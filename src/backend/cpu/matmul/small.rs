@@ -14,9 +14,9 @@ use super::tile::OutputTile;
 use super::tiles::FLOPS_PER_THREAD;
 use crate::Result;
 use crate::backend::cpu::vectors::prefetch;
-use crate::backend::cpu::workers;
 use crate::op::ProductShape;
 use crate::tensor::View;
+use crate::workers;
 
 /// With no longer a side, B stays in the L1 cache.
 const SIDE: usize = 64;

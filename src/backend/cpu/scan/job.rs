@@ -7,8 +7,8 @@ use super::sink::Sink;
 use super::streaming;
 use crate::backend::cpu::disjoint::Disjoint;
 use crate::backend::cpu::vectors::prefetch;
-use crate::backend::cpu::workers;
 use crate::tensor::convert::{Floats, FloatsMut};
+use crate::workers;
 
 /// Elements that are widened and scanned at a time.
 pub(super) const BLOCK: usize = 1024;

@@ -5,9 +5,9 @@
 use bytemuck::Pod;
 
 use super::job::{SHARE, Tensors};
-use crate::backend::cpu::workers;
 use crate::error::{Result, require};
 use crate::op::{Scan, ScanOp};
+use crate::workers;
 
 pub(super) fn run(scan: &Scan, tensors: Tensors) -> Result<()> {
     let gates: &[f64] = tensors.gates.map(|gates| gates.stored()).unwrap_or_default();

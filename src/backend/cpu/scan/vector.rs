@@ -141,7 +141,11 @@ pub(super) fn scan_rows<S: Simd, O: Operator, const BACK: bool>(
 ) {
     let mut start = 0;
     while start < values.len() {
-        let first = network::<S, O>(simd, load::<S, BACK>(simd, values, start), 0);
+        let lanes = load::<S, BACK>(simd, values, start);
+        let first = match O::is_plain(State::splat(simd, O::IDENTITY), lanes) {
+            true => network::<S, PlainProd>(simd, lanes, 0),
+            false => network::<S, O>(simd, lanes, 0),
+        };
         sink.store::<S, O, BACK>(simd, start, first);
         let mut carry = last(simd, first);
         let mut index = LANES;

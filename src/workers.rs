@@ -7,8 +7,8 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -43,7 +43,7 @@ thread_local!(static IS_HELPER: Cell<bool> = const { Cell::new(false) });
 
 /// Calls `work` with seat 0, and with any of the other `seats` that a thread takes in time. So the work
 /// must be a queue, which one call can finish alone.
-pub(super) fn together(seats: usize, work: Work) {
+pub(crate) fn together(seats: usize, work: Work) {
     if seats <= 1 {
         return work(0);
     }
@@ -127,13 +127,47 @@ fn help() {
     }
 }
 
+/// Threads of another runtime that help in place of rayon's, for as long as this lasts.
+pub struct Guests {
+    count: usize,
+    are_dismissed: AtomicBool,
+}
+
+impl Guests {
+    pub fn expect(count: usize) -> Self {
+        HELPERS.fetch_add(count, SeqCst);
+        Self { count, are_dismissed: AtomicBool::new(false) }
+    }
+
+    /// Each guest calls this. It returns once they are dismissed.
+    pub fn help(&self) {
+        let was_helper = IS_HELPER.replace(true);
+        while !self.are_dismissed.load(Acquire) {
+            if !take_seat(|_| true) {
+                std::hint::spin_loop();
+            }
+        }
+        IS_HELPER.set(was_helper);
+    }
+
+    pub fn dismiss(&self) {
+        self.are_dismissed.store(true, Release);
+    }
+}
+
+impl Drop for Guests {
+    fn drop(&mut self) {
+        HELPERS.fetch_sub(self.count, SeqCst);
+    }
+}
+
 /// The next task of one seat's range, alone in its cache line.
 #[repr(align(128))]
 struct Next(AtomicUsize);
 
 /// Gives each thread that takes part its numbers out of `0..tasks`. It starts on a range of its own, which
 /// its cache may still hold, and goes on to what is left of the others. A thread is worth `least` tasks.
-pub(super) fn share(
+pub(crate) fn share(
     tasks: usize,
     least: usize,
     run: &(dyn Fn(&mut dyn Iterator<Item = usize>) + Sync),
@@ -157,7 +191,7 @@ pub(super) fn share(
 }
 
 /// Runs each item with its number, and gives the first error of any. Each is worth a thread.
-pub(super) fn try_each<T: Send>(
+pub(crate) fn try_each<T: Send>(
     items: impl IntoIterator<Item = T>,
     run: impl Fn(usize, T) -> Result<()> + Sync,
 ) -> Result<()> {
@@ -175,7 +209,7 @@ pub(super) fn try_each<T: Send>(
 }
 
 /// The same for work that cannot fail.
-pub(super) fn each<T: Send>(items: impl IntoIterator<Item = T>, run: impl Fn(usize, T) + Sync) {
+pub(crate) fn each<T: Send>(items: impl IntoIterator<Item = T>, run: impl Fn(usize, T) + Sync) {
     let run = |task, item| {
         run(task, item);
         Ok(())
