@@ -292,6 +292,20 @@ fn a_product_overflows_only_where_its_result_does(target: &Target) {
         product(&[tiny, 1.0, huge, huge, huge, tiny, -3.0]),
         [tiny, tiny, 1.0, huge, INF, huge, -3.0 * huge]
     );
+    // Past both ends of the range and back, by factors near 1.
+    let factors = [(300, 2.0), (700, -0.5), (400, 2.0), (1, 0.0), (500, 8.0)];
+    let factors =
+        Vec::from_iter(factors.into_iter().flat_map(|(count, factor)| vec![factor; count]));
+    let exact = factors.iter().scan(1.0, |product: &mut f64, &factor| {
+        *product *= f64::from(factor);
+        Some(*product as f32)
+    });
+    assert!(
+        product(&factors)
+            .into_iter()
+            .zip(exact)
+            .all(|(found, exact)| found == exact || exact.is_subnormal() && found == 0.0)
+    );
     if target.info.id == "cpu" {
         let least = f32::from_bits(1);
         assert_eq!(

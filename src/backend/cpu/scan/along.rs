@@ -7,8 +7,8 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::job::{BLOCK, SHARE, ScanJob, Spare, in_parallel};
-use super::logsumexp;
 use super::operator::{Operator, Scalar};
+use super::stretch;
 use super::vector::{advance, block_total, scan_block, scan_rows};
 
 /// What a thread takes of a shared row at a time: it is still in the cache for the second pass.
@@ -26,7 +26,8 @@ pub(super) fn scan<O: Operator, const BACK: bool>(job: &ScanJob, rows: usize, co
         let own = share * per_share..rows.min((share + 1) * per_share);
         // SAFETY: each share has its own rows.
         unsafe {
-            if cols <= if O::IN_LOGS { logsumexp::SHORT_ROW } else { BLOCK } && job.halves.is_none()
+            if cols <= if O::STRETCH.is_some() { stretch::SHORT_ROW } else { BLOCK }
+                && job.halves.is_none()
             {
                 dispatch!(job.level, simd => scan_short_rows::<_, O, BACK>(simd, job, own, cols, spare));
             } else {
@@ -82,8 +83,8 @@ fn block_totals<S: Simd, O: Operator, const BACK: bool>(
             block.total(simd)
         } else {
             let values = job.read(job.input, start + index, &mut spare[..length]);
-            match O::IN_LOGS {
-                true => logsumexp::scan_block::<S, BACK>(simd, values, None),
+            match O::STRETCH.is_some() {
+                true => stretch::scan_block::<S, O, BACK>(simd, values, None),
                 false => block_total::<S, O, BACK>(simd, values, index),
             }
         });
@@ -131,8 +132,8 @@ unsafe fn scan_span<O: Operator, const BACK: bool>(
         // SAFETY: the block lies in the caller's span.
         dispatch!(job.level, simd => unsafe {
             job.with_block(at, length, spare, #[inline(always)] |values, sink| {
-                let total = match O::IN_LOGS {
-                    true => logsumexp::scan_block::<_, BACK>(simd, values, Some((base, sink))),
+                let total = match O::STRETCH.is_some() {
+                    true => stretch::scan_block::<_, O, BACK>(simd, values, Some((base, sink))),
                     false => scan_block::<_, O, BACK>(simd, values, index, base, sink),
                 };
                 base = advance::<_, O>(simd, base, total);

@@ -11,12 +11,12 @@ mod along;
 mod halves;
 mod job;
 mod linear;
-mod logsumexp;
 mod math;
 mod operator;
 mod sequential;
 mod sink;
 mod streaming;
+mod stretch;
 mod vector;
 
 use fearless_simd::Level;

@@ -34,6 +34,12 @@ impl<S: Simd> State<S> {
     }
 }
 
+/// The operators whose blocks have a loop of their own.
+pub(super) enum Stretch {
+    Logs,
+    Products,
+}
+
 pub(super) trait Operator {
     /// Leaves a state unchanged when it comes before it.
     const IDENTITY: Scalar;
@@ -41,8 +47,7 @@ pub(super) trait Operator {
     const INDEXED: bool = false;
     /// Whether `combine` is so short that doing it twice beats waiting for it.
     const CHEAP: bool = false;
-    /// Whether it is log-sum-exp, whose blocks have a loop of their own.
-    const IN_LOGS: bool = false;
+    const STRETCH: Option<Stretch> = None;
 
     #[inline(always)]
     fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {
@@ -141,8 +146,22 @@ impl Operator for Sum {
 /// where the running product does not, and turn the zeros that follow a zero into NaN.
 pub(super) struct Prod;
 
+impl Prod {
+    /// A carry is settled again once its mantissa is this far from 1.
+    pub const MOST_MANTISSA: f32 = 16_777_216.0;
+
+    /// A power of two in two factors, because one cannot reach both infinity and zero.
+    #[inline(always)]
+    pub fn powers<S: Simd>(exponent: f32x8<S>) -> [f32x8<S>; 2] {
+        let exponent = exponent.max(-252.0).min(254.0).to_int::<i32x8<S>>();
+        let first = exponent >> 1;
+        [((first + 127) << 23).bitcast(), ((exponent - first + 127) << 23).bitcast()]
+    }
+}
+
 impl Operator for Prod {
     const IDENTITY: Scalar = [1.0, 0.0];
+    const STRETCH: Option<Stretch> = Some(Stretch::Products);
     const CHEAP: bool = true;
 
     #[inline(always)]
@@ -164,7 +183,7 @@ impl Operator for Prod {
         let within = |values: f32x8<S>, most: f32| {
             values.abs().simd_le(most) & values.abs().simd_ge(1.0 / most)
         };
-        (within(values, 256.0) & within(carry.value, 16_777_216.0)).all_true()
+        (within(values, 256.0) & within(carry.value, Self::MOST_MANTISSA)).all_true()
     }
 
     #[inline(always)]
@@ -178,14 +197,10 @@ impl Operator for Prod {
         }
     }
 
-    /// In two factors, because one cannot reach both infinity and zero.
     #[inline(always)]
     fn finish<S: Simd>(_: S, state: State<S>) -> f32x8<S> {
-        let exponent = state.extra.max(-252.0).min(254.0).to_int::<i32x8<S>>();
-        let first = exponent >> 1;
-        state.value
-            * ((first + 127) << 23).bitcast::<f32x8<S>>()
-            * ((exponent - first + 127) << 23).bitcast::<f32x8<S>>()
+        let [first, second] = Self::powers(state.extra);
+        state.value * first * second
     }
 }
 
@@ -211,7 +226,7 @@ impl LogSumExp {
 
 impl Operator for LogSumExp {
     const IDENTITY: Scalar = [f32::NEG_INFINITY, 0.0];
-    const IN_LOGS: bool = true;
+    const STRETCH: Option<Stretch> = Some(Stretch::Logs);
 
     #[inline(always)]
     fn lift<S: Simd>(simd: S, value: f32x8<S>, _index: u32x8<S>) -> State<S> {

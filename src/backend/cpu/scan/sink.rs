@@ -1,7 +1,7 @@
 //! Where a scan's vectors of results go.
 
 use fearless_simd::prelude::*;
-use fearless_simd::u32x8;
+use fearless_simd::{f32x16, u32x8};
 
 use super::operator::{LANES, Operator, State};
 use super::streaming;
@@ -32,6 +32,19 @@ impl Sink<'_> {
         self.values[at] = value;
         if O::INDEXED {
             self.indices[at] = index;
+        }
+    }
+
+    /// Stores sixteen values at `at`, where they must fit.
+    #[inline(always)]
+    pub fn store_16<S: Simd, const BACK: bool>(&mut self, at: usize, values: f32x16<S>) {
+        let (at, values) =
+            if BACK { (self.values.len() - at - 16, values.reverse()) } else { (at, values) };
+        let whole = self.values[at..].first_chunk_mut().expect("they fit");
+        // SAFETY: see `streams`.
+        unsafe { streaming::store_if(self.streams, values.simd, whole, values.to_array()) };
+        if !self.streams {
+            prefetch_ahead::<_, BACK>(whole.as_ptr(), 2 * AHEAD);
         }
     }
 

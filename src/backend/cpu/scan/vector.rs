@@ -82,7 +82,7 @@ fn level<S: Simd, O: Operator, const LEVEL: u32>(simd: S, state: State<S>) -> St
 
 /// The inclusive scan of eight elements, the first of which has `index` in its line.
 #[inline(always)]
-pub(super) fn network<S: Simd, O: Operator>(simd: S, values: f32x8<S>, index: usize) -> State<S> {
+fn network<S: Simd, O: Operator>(simd: S, values: f32x8<S>, index: usize) -> State<S> {
     level::<S, O, 2>(simd, network_in_halves::<S, O>(simd, values, index))
 }
 
