@@ -218,7 +218,7 @@ fn every_vector_kernel_matches_f64(target: &Target) {
 
 fn vector_kernels_match(target: &Target) {
     let devices = target.whole_and_cramped();
-    // A CPU may have one more kernel for bf16.
+    // A CPU may have more kernels for bf16.
     let widest = if target.info.id == "cpu" { DType::BF16 } else { DType::F32 };
     let names = kernels(target.device(), widest, |name| {
         !name.starts_with("matrix") && !name.ends_with("-split")
@@ -236,14 +236,15 @@ fn vector_kernels_match(target: &Target) {
             2
         };
         for turn in index * turns..(index + 1) * turns {
-            let dtype = if kernel == "packed-bf16" { DType::BF16 } else { DType::FLOATS[turn % 3] };
+            let dtype =
+                if kernel.ends_with("-bf16") { DType::BF16 } else { DType::FLOATS[turn % 3] };
             assert_whole_and_split(&devices, kernel, dtype, TRANSPOSES[turn % 4]);
         }
-        if ["packed", "skinny", "naive", "skinny-4", "tiled-128x32x16-8x4"]
+        if ["packed", "swapped", "skinny", "naive", "skinny-4", "tiled-128x32x16-8x4"]
             .contains(&kernel.as_str())
         {
             assert_triangles(target.device(), kernel, DType::F32);
-        } else if kernel == "packed-bf16" {
+        } else if kernel.ends_with("-bf16") {
             assert_triangles(target.device(), kernel, DType::BF16);
         }
     }

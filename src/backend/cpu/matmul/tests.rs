@@ -8,7 +8,7 @@ use crate::verify::{Verifier, inputs};
 
 /// Multiplies on a pool of `threads`, verifies the result, and gives its bytes and the state.
 fn verified(
-    blocking: Blocking,
+    nest: LoopNest,
     shape: &ProductShape,
     arrays: &[Array],
     threads: usize,
@@ -23,13 +23,10 @@ fn verified(
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     let views = Vec::from_iter(arrays.iter().map(Array::view));
     let read = |slot: usize| &views[slot];
-    pool.install(|| {
-        run(level, LoopNest::Packed(blocking), &product, read, out.floats_mut(), &mut state)
-    })
-    .unwrap();
+    pool.install(|| run(level, nest, &product, read, out.floats_mut(), &mut state)).unwrap();
     let bytes = out.bytes().to_vec();
     let verdict = Verifier::default().check(&op, arrays, &[out]);
-    assert!(verdict.is_ok(), "{blocking:?} {shape:?}: {verdict:?}");
+    assert!(verdict.is_ok(), "{nest:?} {shape:?}: {verdict:?}");
     (bytes, state)
 }
 
@@ -47,8 +44,10 @@ fn every_micro_kernel_gets_ragged_products_right_in_each_layout() {
             for (transpose_a, transpose_b) in [(false, false), (false, true), (true, false)] {
                 let shape =
                     ProductShape { transpose_a, transpose_b, ..ProductShape::new(m, n, k, dtype) };
-                let (_, state) = verified(Blocking::new(micro, 0), &shape, &normal(&shape), 1);
+                let (_, state) =
+                    verified(LoopNest::Packed(Blocking::new(micro, 0)), &shape, &normal(&shape), 1);
                 assert!(!state.fell_back);
+                verified(LoopNest::Swapped(Blocking::new(micro, 0)), &shape, &normal(&shape), 1);
             }
         }
     }
@@ -61,7 +60,13 @@ fn narrow_results_are_right_in_deep_blocks_whatever_the_cache() {
         for [m, n, k] in [[41, 9, 2048], [35, 16, 2311], [33, 130, 1027]] {
             let shape = ProductShape::new(m, n, k, dtype);
             let [small, large] = [0, 1 << 21].map(|l2_bytes| {
-                verified(Blocking::for_shape(micro, l2_bytes, &shape), &shape, &normal(&shape), 2).0
+                verified(
+                    LoopNest::Packed(Blocking::for_shape(micro, l2_bytes, &shape)),
+                    &shape,
+                    &normal(&shape),
+                    2,
+                )
+                .0
             });
             assert!(small == large, "{micro:?} {shape:?}");
         }
@@ -94,7 +99,8 @@ fn the_longest_sum_of_the_most_negative_int8s_is_exact() {
                 .iter_mut()
                 .zip(values)
                 .for_each(|(array, value)| array.bytes_mut().fill(value as u8));
-            let (bytes, _) = verified(Blocking::new(micro, 0), &shape, &arrays, 2);
+            let (bytes, _) =
+                verified(LoopNest::Packed(Blocking::new(micro, 0)), &shape, &arrays, 2);
             let expected = i32::from(values[0]) * i32::from(values[1]) * shape.k as i32;
             assert_eq!(bytes, expected.to_le_bytes().repeat(21), "{micro:?}");
         }
@@ -106,9 +112,10 @@ fn shared_panels_and_other_caches_give_the_same_bits() {
     let micro = MicroKernel::plain(DType::F32);
     let shape = ProductShape { transpose_b: true, ..ProductShape::new(301, 140, 270, DType::F32) };
     let arrays = normal(&shape);
-    let (alone, state) = verified(Blocking::new(micro, 0), &shape, &arrays, 1);
+    let (alone, state) = verified(LoopNest::Packed(Blocking::new(micro, 0)), &shape, &arrays, 1);
     assert!(state.panels.0.is_none());
-    let (together, state) = verified(Blocking::new(micro, 1 << 21), &shape, &arrays, 16);
+    let (together, state) =
+        verified(LoopNest::Packed(Blocking::new(micro, 1 << 21)), &shape, &arrays, 16);
     assert!(state.panels.0.is_some() && alone == together);
 }
 
@@ -123,7 +130,8 @@ fn a_line_that_would_be_flushed_is_multiplied_in_f32_and_a_line_of_zeros_is_not(
                 line.for_each(|at| values[at] *= factor);
                 let scaled = Array::from_f32(arrays[operand].shape(), &values).unwrap();
                 arrays[operand] = scaled.to_dtype(DType::BF16).unwrap();
-                let (_, state) = verified(Blocking::new(micro, 0), &shape, &arrays, 1);
+                let (_, state) =
+                    verified(LoopNest::Packed(Blocking::new(micro, 0)), &shape, &arrays, 1);
                 assert_eq!(state.fell_back, falls_back, "{micro:?} {factor} {operand}");
             }
         }
