@@ -214,14 +214,24 @@ fn add_dot_tile<S: Simd, T: Stored, const THIN: usize>(
     let thin = &thin[..THIN * THIN_PITCH];
     let zero = S::f32s::splat(simd, 0.0);
     let mut tile = [[zero; DOT_ROWS]; THIN];
+    // The fewer instructions a step has, the more loads a core keeps in flight. So there are no bounds checks,
+    // and long rows of f32 are left to the hardware's prefetcher.
+    let prefetches = THIN > 2 || size_of::<T::Element>() < size_of::<f32>();
     for at in (0..kc / lanes).map(|step| step * lanes) {
         let mut left = [zero; DOT_ROWS];
         for (left, row) in left.iter_mut().zip(rows) {
-            prefetch(row.as_ptr().wrapping_add(at).wrapping_byte_add(ahead));
-            *left = stored.vector(simd, &row[at..at + lanes]);
+            if prefetches {
+                prefetch(row.as_ptr().wrapping_add(at).wrapping_byte_add(ahead));
+            }
+            // SAFETY: the vector ends within the `kc` elements that each row has been cut to.
+            *left = stored.vector(simd, unsafe { row.get_unchecked(at..at + lanes) });
         }
         for (index, dots) in tile.iter_mut().enumerate() {
-            let right = S::f32s::from_slice(simd, &thin[index * THIN_PITCH + at..][..lanes]);
+            // SAFETY: likewise, since `kc` is less than the pitch of the `THIN` rows.
+            let right = unsafe {
+                thin.get_unchecked(index * THIN_PITCH + at..index * THIN_PITCH + at + lanes)
+            };
+            let right = S::f32s::from_slice(simd, right);
             for (dot, left) in dots.iter_mut().zip(left) {
                 *dot = left.mul_add(right, *dot);
             }
