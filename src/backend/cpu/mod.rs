@@ -8,6 +8,8 @@ mod borrowed;
 mod disjoint;
 mod elementwise;
 mod executable;
+#[cfg(target_arch = "x86_64")]
+mod f16c;
 mod host_array;
 mod matmul;
 mod normalize;

@@ -68,7 +68,7 @@ pub(super) fn multiply(
         let dtype = large.at(0, 0).dtype();
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = level.as_avx2().filter(|_| dtype == DType::F16) {
-            block.add(level, stored::F16(avx2), spare, acc);
+            block.add(level, crate::backend::cpu::f16c::F16(avx2), spare, acc);
             continue;
         }
         if dtype == DType::BF16 {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// Less work than this does not repay waking a thread.
+pub(super) const FLOPS_PER_THREAD: f64 = 1e6;
+
 /// A rectangle of one matrix of the result, and its K range.
 #[derive(Clone, Debug)]
 pub(super) struct OutputTile {

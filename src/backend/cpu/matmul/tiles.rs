@@ -5,11 +5,9 @@ use std::ops::Range;
 
 use super::kernel::LoopNest;
 use super::skinny;
-use super::tile::OutputTile;
+use super::tile::{FLOPS_PER_THREAD, OutputTile};
 use crate::op::{Product, ProductShape};
 
-/// Less work than this does not repay waking a thread.
-pub(super) const FLOPS_PER_THREAD: f64 = 1e6;
 /// More tiles than threads even out cores of unequal speed. The more cores, the likelier a slow
 /// one, so the work that earns a thread another tile is this over their number.
 const FLOPS_PER_SPARE_TILE: f64 = 8e8;

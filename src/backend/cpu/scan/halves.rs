@@ -15,7 +15,9 @@ use super::sink::AHEAD;
 use super::streaming;
 use super::vector::{network_in_halves, within_halves};
 #[cfg(target_arch = "x86_64")]
-use crate::backend::cpu::stored::{F16, Stored};
+use crate::backend::cpu::f16c::F16;
+#[cfg(target_arch = "x86_64")]
+use crate::backend::cpu::stored::Stored;
 use crate::backend::cpu::vectors::prefetch;
 use crate::op::{Scan, ScanOp};
 use crate::tensor::DType;

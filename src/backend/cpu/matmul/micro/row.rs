@@ -63,6 +63,7 @@ pub(in crate::backend::cpu) struct MicroCall {
     /// Whether the accumulators already hold an earlier K range.
     pub add: bool,
     /// What each sum of a row lacks.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub corrections: [i32; MR],
     /// The rows of A to fetch meanwhile.
     pub ahead: Ahead,
