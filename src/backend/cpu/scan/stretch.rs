@@ -9,7 +9,7 @@ use fearless_simd::{f32x8, f32x16, u8x64, u32x4, u32x16};
 use super::math::{exp_of_16, log_of_16};
 use super::operator::{LANES, LogSumExp, Operator, Prod, Scalar, State, Stretch};
 use super::sink::{AHEAD, Sink, prefetch_ahead};
-use super::vector::{carried, load, within_halves};
+use super::vector::{carried, last_lane, load};
 
 /// A row no longer than this has no stretch that repays its start.
 pub(super) const SHORT_ROW: usize = 128;
@@ -168,7 +168,10 @@ fn network<S: Simd>(
         in_upper(within_quads(values, [3; 4]).shift_elements_right::<4>(identity), 4, identity),
         values,
     );
-    combine(f32x8::splat(values.simd, identity).combine(last_of(values.split().0)), values)
+    combine(
+        f32x8::splat(values.simd, identity).combine(last_lane(values.simd, values.split().0)),
+        values,
+    )
 }
 
 /// Keeps the lanes whose number has this bit.
@@ -189,11 +192,5 @@ fn within_quads<S: Simd>(vector: f32x16<S>, from: [u32; 4]) -> f32x16<S> {
 /// The last lane, in every lane.
 #[inline(always)]
 fn last<S: Simd>(vector: f32x16<S>) -> f32x16<S> {
-    twice(last_of(vector.split().1))
-}
-
-#[inline(always)]
-fn last_of<S: Simd>(vector: f32x8<S>) -> f32x8<S> {
-    let quad = within_halves(vector.simd, vector, [3; 4]).split().1;
-    quad.combine(quad)
+    twice(last_lane(vector.simd, vector.split().1))
 }

@@ -65,12 +65,14 @@ pub(super) fn lane_numbers<S: Simd>(simd: S) -> u32x8<S> {
 
 /// The last lane, in every lane.
 #[inline(always)]
+pub(super) fn last_lane<S: Simd>(simd: S, vector: f32x8<S>) -> f32x8<S> {
+    let quad = within_halves(simd, vector, [3; 4]).split().1;
+    quad.combine(quad)
+}
+
+#[inline(always)]
 pub(super) fn last<S: Simd>(simd: S, state: State<S>) -> State<S> {
-    let (value, extra) = (
-        within_halves(simd, state.value, [3; 4]).split().1,
-        within_halves(simd, state.extra, [3; 4]).split().1,
-    );
-    State { value: value.combine(value), extra: extra.combine(extra) }
+    State { value: last_lane(simd, state.value), extra: last_lane(simd, state.extra) }
 }
 
 #[inline(always)]
