@@ -133,6 +133,48 @@ fn model_configurations_and_sheets_of_shapes() {
 }
 
 #[test]
+fn logs_of_blas_libraries() {
+    let folder = Folder::new();
+    for log in [
+        "./hipblaslt-bench -m 5 -n 3 -k 7 --transA T --batch_count 2 --a_type bf16_r\n\
+         GemmStridedBatchedTunableOp_Half_TN,tn_5_3_7_B_2_ld_7_7_5,Default,0.1",
+        "Provider,m,n,k,A,B,C,batch_count\nCUTLASS,3,5,7,bf16:row,bf16:column,bf16:row,2",
+    ] {
+        fuzz_command(&folder, "log", log.as_bytes(), "bench matmul --shapes log --dry-run");
+    }
+}
+
+#[test]
+fn headers_of_models() {
+    let (folder, mut entries, mut end) = (Folder::new(), Vec::new(), 0);
+    for (name, shape) in [
+        ("embed_tokens.weight", vec![5, 4]),
+        ("layers.0.experts.0.up.weight", vec![6, 4]),
+        ("layers.0.experts.1.up.weight", vec![6, 4]),
+        ("layers.1.experts.down_proj", vec![2, 4, 6]),
+    ] {
+        let offsets = [end, end + 2 * shape.iter().product::<usize>()];
+        end = offsets[1];
+        entries.push(format!(
+            r#""{name}":{{"dtype":"BF16","shape":{shape:?},"data_offsets":{offsets:?}}}"#
+        ));
+    }
+    folder.write("novel/config.json", r#"{"num_experts_per_tok": 1}"#);
+    // The length is written afresh, or nearly every edit would be refused for that alone.
+    let run = |header: &[u8]| {
+        let bytes = [&(header.len() as u64).to_le_bytes(), header, &vec![0; end]].concat();
+        folder.write("novel/model.safetensors", bytes);
+        folder.try_run("bench model novel --dry-run")
+    };
+    let valid = format!("{{{}}}", entries.join(","));
+    assert_eq!(run(valid.as_bytes()).status, 0);
+    fuzz(&folder.path("header"), valid.as_bytes(), |file| {
+        let ran = run(&std::fs::read(file).unwrap());
+        assert!(matches!(ran.status, 0 | 2), "{}", ran.notes);
+    });
+}
+
+#[test]
 fn prices() {
     let folder = Folder::new();
     let record = Record::read(SCHEMA_1).unwrap();
