@@ -69,6 +69,7 @@ impl Error {
                 "; check the path"
             }
             ErrorKind::PermissionDenied => "; check its permissions and its folder's",
+            ErrorKind::AlreadyExists => "; choose another name",
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; free some space",
             _ => "",
         };

@@ -13,11 +13,11 @@ const FLAGS: [&[&str]; 7] = [
     &["--transB", "--transposeB"],
 ];
 
-/// The sheet, if any line is of such a log.
+/// The sheet, if any line is of such a log. Other lines stay as empty rows, so that an error names the right one.
 pub(super) fn as_sheet(text: &str) -> Option<String> {
-    let rows =
-        Vec::from_iter(text.lines().filter_map(|line| command(line).or_else(|| tunable_op(line))));
-    (!rows.is_empty()).then(|| format!("{HEADER}\n{}", rows.join("\n")))
+    let row = |line| command(line).or_else(|| tunable_op(line)).unwrap_or_default();
+    let rows = Vec::from_iter(text.lines().map(row));
+    rows.iter().any(|row| !row.is_empty()).then(|| format!("{HEADER}\n{}", rows.join("\n")))
 }
 
 fn command(line: &str) -> Option<String> {

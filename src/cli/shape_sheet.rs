@@ -40,6 +40,7 @@ fn parse(text: &str, is_converted: bool) -> Result<ShapeList, String> {
     let columns = Columns {
         numbers: Numbers::Whole,
         alias,
+        first_line: if is_converted { 0 } else { 1 },
         ..Columns::new(&SIZES, &["m", "n", "k", "batch"])
     };
     let sheet = Sheet::find(text, &columns)?.ok_or(
@@ -89,12 +90,14 @@ fn parse(text: &str, is_converted: bool) -> Result<ShapeList, String> {
 }
 
 fn row(line: &Line, batch: &str) -> Result<SheetShape, String> {
-    let size =
-        |name: &str| match line.count(name)? {
-            Some(size) if !(1..=MAX_DIMENSION as u64).contains(&size) => Err(line
-                .fault(format!("{name} is {size}; use a whole number from 1 to {MAX_DIMENSION}"))),
-            size => Ok(size.map(|size| size as usize)),
-        };
+    let size = |name: &str| match line.count(name)? {
+        Some(size) if !(1..=MAX_DIMENSION as u64).contains(&size) => {
+            let cell = line.text(name).unwrap_or_default();
+            let cure = format!("use a whole number from 1 to {MAX_DIMENSION}");
+            Err(line.fault(format!("{name} is {cell:.40}; {cure}")))
+        }
+        size => Ok(size.map(|size| size as usize)),
+    };
     let flag = |name: &str| match line.text(name).map(str::to_lowercase).as_deref() {
         None => Ok(None),
         Some("t" | "c" | "1" | "true" | "yes") => Ok(Some(true)),

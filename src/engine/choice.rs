@@ -157,7 +157,9 @@ fn declined(id: &str, step: &Step) -> Error {
     Error::Unsupported(match step {
         Step::Product(_) if dtype == DType::F64 => format!("{id} has no f64; use the CPU"),
         Step::Product(_) if dtype.is_optional() => {
-            format!("{id} has no {dtype} that tilemark can reach, and it is never emulated")
+            format!(
+                "{id} has no {dtype} that tilemark can reach, and it is never emulated; use another type"
+            )
         }
         _ if !dtype.fits_f32() => {
             format!("{id} has no kernel for this {work} in {dtype}; use the CPU")

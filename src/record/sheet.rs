@@ -11,6 +11,8 @@ pub(crate) struct Columns<'a> {
     pub numbers: Numbers,
     /// The column that a header stands for, if it is another word for one.
     pub alias: fn(&str) -> Option<&'static str>,
+    /// The number of the first line, which is 0 if the user's file does not have it.
+    pub first_line: u64,
 }
 
 /// What a sheet's numbers are, which can tell whether `1,024` has a thousands separator.
@@ -24,7 +26,7 @@ pub(crate) enum Numbers {
 
 impl<'a> Columns<'a> {
     pub fn new(required: &'a [&'a str], numeric: &'a [&'a str]) -> Self {
-        Self { required, numeric, numbers: Numbers::Any, alias: |_| None }
+        Self { required, numeric, numbers: Numbers::Any, alias: |_| None, first_line: 1 }
     }
 }
 
@@ -72,7 +74,7 @@ impl Sheet {
             let mut reader = csv::ReaderBuilder::new();
             reader.delimiter(delimiter).has_headers(false).flexible(true);
             let reader = reader.from_reader(text.as_bytes());
-            let mut line_at = line_counter(text.as_bytes());
+            let mut line_at = line_counter(text.as_bytes(), columns.first_line);
             let mut records = reader.into_records().map_while(Result::ok).map(|record| {
                 let cells: Vec<_> = record.iter().map(unguarded).collect();
                 (line_at(record.position().map_or(0, |at| at.byte() as usize)), cells)
@@ -155,8 +157,8 @@ impl Sheet {
 
 /// Gives the line of each record in turn, from its offset. The CSV reader's own count leaves out the
 /// empty lines before a record, and is wrong unless lines end in a bare line feed.
-fn line_counter(text: &[u8]) -> impl FnMut(usize) -> u64 {
-    let (mut counted, mut line) = (0, 1);
+fn line_counter(text: &[u8], first: u64) -> impl FnMut(usize) -> u64 {
+    let (mut counted, mut line) = (0, first);
     move |offset| {
         let start =
             offset + text[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();

@@ -92,6 +92,7 @@ fn offers(text: &str) -> Result<(Vec<Offer>, String), String> {
         numeric: &["price"],
         numbers: Numbers::Prices,
         alias,
+        first_line: 1,
     };
     let sheet = Sheet::find(text, &columns)?.ok_or(
         "has no row that names the columns model and price; add one, and save the sheet as CSV",

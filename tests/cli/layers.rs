@@ -268,4 +268,7 @@ fn a_vendors_list_means_what_its_tool_means() {
     assert_eq!(cases(&folder, line), ["f32 m=3 n=5 k=7 batch=2"]);
     folder.write("list.txt", "transA,transB,M,N,K,lda\nT,N,5,3,7,7");
     folder.refuses(line, "names no type");
+    let good = "rocblas-bench -m 5 -n 3 -k 7 -r h";
+    folder.write("list.txt", format!("{good}\nstep 1\n\n{}", good.replace('5', "1e30")));
+    folder.refuses(line, "line 4: m is 1e30;");
 }

@@ -118,6 +118,7 @@ fn text_from_a_file_stays_text_everywhere() {
     run["results"][0]["kernel"] = name.into();
     run["results"][1]["warnings"] = json!([{"kind": name, "text": name}]);
     folder.write("run.json", run.to_string());
+    folder.refuses("report run.json --svg run.json", "choose another name");
     folder.run("report run.json --svg charts");
     folder.run("report run.json -o report.md --svg charts");
     let read = |path| std::fs::read_to_string(path).unwrap();
