@@ -61,6 +61,12 @@ impl Record {
                     row.title()
                 ));
             }
+            let burst = row.soak.as_ref().and_then(|soak| soak.burst_flops_per_s);
+            if burst.is_some_and(|rate| rate < 1.0) {
+                return Err(
+                    "gives a soak a burst of under 1 FLOP/s; mend or remove that row".into()
+                );
+            }
         }
         Ok(())
     }

@@ -221,6 +221,24 @@ fn a_sweep_file_has_its_type_from_its_bandwidth_and_a_nan_row_is_skipped() {
 }
 
 #[test]
+fn nothing_is_divided_by_a_files_zero() {
+    let (folder, valid) =
+        (Folder::new(), std::fs::read_to_string(crate::formats::SCHEMA_1).unwrap());
+    let mut record: serde_json::Value = serde_json::from_str(&valid).unwrap();
+    let mut zero = |pointer: &str| {
+        let rows = record["results"].as_array_mut().unwrap().iter_mut();
+        let numbers = rows.filter_map(|row| row.pointer_mut(pointer));
+        assert!(numbers.map(|number| *number = 0.into()).count() > 0);
+        folder.write("run.json", record.to_string());
+    };
+    zero("/params/count");
+    folder.run("report run.json");
+    assert!(!std::fs::read_to_string(folder.path("report.html")).unwrap().contains("NaN"));
+    zero("/soak/burst_flops_per_s");
+    folder.refuses("check run.json", "a burst of under 1 FLOP/s");
+}
+
+#[test]
 fn an_ambiguous_or_foreign_file_is_refused_with_its_cause() {
     let folder = Folder::new();
     let header = "N;M;TFlops;Time_s;Bandwidth_GBps\n";

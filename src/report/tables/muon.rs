@@ -30,7 +30,8 @@ fn seconds_each(row: &Row) -> Option<f64> {
 pub(in crate::report) fn groups<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
     let name = |row: &Row| {
         let Params { rows: height, cols: width, steps, .. } = row.params;
-        Some(format!("{}x{} {}, {} steps", height?, width?, row.dtype, steps?))
+        let name = format!("{}x{} {}, {} steps", height?, width?, row.dtype, steps?);
+        (matrices(row) > 0.0).then_some(name)
     };
     let group = |own: String| {
         let members = rows.iter().copied().filter(|row| name(row).as_ref() == Some(&own)).collect();
