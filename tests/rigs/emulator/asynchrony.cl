@@ -58,6 +58,10 @@ static global Warpgroup *own_warpgroup(void) {
 }
 #define LEADS (get_local_id(0) % 128 == 0)
 
+// The leading thread's large arrays are not private. PoCL may inline any function, and then gives each thread
+// a copy for each call, which overflows its stack.
+static global void *own_scratch(void) { return (global void *)(own_megabyte() + (960 << 10)); }
+
 // The card places the array at a multiple of its alignment, and promises no more.
 __attribute__((noinline)) static void begin_staging(global Thread *own, ulong staged, uint bytes, uint alignment) {
     own->staged = staged, own->staged_bytes = bytes, own->staged_address = 1024 + alignment % 1024;
@@ -103,7 +107,7 @@ static float element_of(uint4 chunk, uint type, uint at) {
 }
 
 // In fp8, the sum so far and each term are cut to 13 bits after the point of the largest, and so is the result.
-static float16 with_cut_terms(float16 sum, float (*values)[32][256], uint row, uint col) {
+static float16 with_cut_terms(float16 sum, global float (*values)[32][256], uint row, uint col) {
     float16 largest = fmax(fabs(sum), 0x1p-100f);
     for (uint k = 0; k < 32; k++) largest = fmax(largest, fabs(values[0][k][row] * vload16(col, values[1][k])));
     const float16 step = as_float16(as_uint16(largest) & 0x7f800000) * 0x1p-13f, per_step = 1 / step;
@@ -113,7 +117,7 @@ static float16 with_cut_terms(float16 sum, float (*values)[32][256], uint row, u
 }
 
 // Returns a checksum of both operands, and gives their values by K and by line if they are wanted.
-__attribute__((noinline)) static uint read_operands(global Thread *own, global Product *product, float (*values)[32][256]) {
+__attribute__((noinline)) static uint read_operands(global Thread *own, global Product *product, global float (*values)[32][256]) {
     uint checksum = 0;
     for (uint side = 0; side < 2; side++) {
         const uint turned = product->is_transposed[side], swap = side ? SWAP_IF('b') : SWAP_IF('a');
@@ -138,7 +142,7 @@ __attribute__((noinline)) static void start_product(global Thread *own, global W
             for (uint row = 0; row < 64; row++) for (uint col = 0; col < 16; col++) group->result[row][col] = 0;
         }
         global Product *started = group->products + group->started++ % 32;
-        float values[2][32][256];
+        global float (*values)[32][256] = own_scratch();
         *started = product, started->group = group->commits;
         started->checksum = read_operands(own, started, values);
         for (uint row = 0; row < 64; row++) {
@@ -177,7 +181,7 @@ __attribute__((noinline)) static void await_products(global Thread *own, global 
 __attribute__((noinline)) static void collect(global Thread *own, global Warpgroup *group, uint thread, float *sums, uint count) {
     global float *result = (global float *)group->result;
     if (thread == 0) {
-        float by_thread[128][128];
+        global float (*by_thread)[128] = own_scratch();
         for (uint row = 0; row < 64; row++) {
             for (uint col = 0; col < 2 * count; col++) {
                 const uint2 place = MMA_D(row % 16, col % 8);
