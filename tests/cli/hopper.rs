@@ -84,8 +84,13 @@ fn slow_the_peak_is_that_of_wgmma_and_a_single_k_step_is_right() {
     let line = format!("bench {line} --device gpu --sample-time 0.001");
     assert!(on_driver(&folder, "as-h100", &line).output().unwrap().status.success());
     let rows = folder.saved().results;
-    let on_units = Vec::from_iter(rows.iter().filter_map(|row| row.instruction.as_deref()));
-    assert_eq!(on_units, ["wgmma"; 3], "{rows:?}");
+    let types_on = |instruction| {
+        let own = rows.iter().filter(|row| row.instruction.as_deref() == Some(instruction));
+        Vec::from_iter(own.map(|row| row.dtype.name()))
+    };
+    // Each type has a peak, and the last row is the product. wgmma has no form for f64.
+    assert_eq!(types_on("wgmma"), ["f16", "bf16", "tf32", "fp8", "int8", "bf16"]);
+    assert_eq!(types_on("mma.sync"), ["f64"]);
 }
 
 #[test]
