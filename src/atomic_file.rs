@@ -1,7 +1,9 @@
 //! Files that appear whole or not at all.
 
 use std::fs::{File, create_dir_all};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
@@ -15,6 +17,27 @@ pub(crate) fn cache_lock(file: &Path) -> Option<File> {
     // A cache that another user made may be writable although its lock is not.
     let writable = File::options().append(true).read(true).create(true).open(&path);
     writable.or_else(|_| File::open(&path)).ok().filter(|lock| lock.lock().is_ok())
+}
+
+/// Windows renames nothing that a program has open, and virus scanners open every new file for a
+/// moment. So there `rename` is repeated for two seconds.
+pub(crate) fn outwait_readers(mut rename: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    let deadline = Instant::now() + Duration::from_secs(2);
+    loop {
+        let Err(error) = rename() else { return Ok(()) };
+        if !cfg!(windows)
+            || !matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION))
+        {
+            return Err(error);
+        }
+        if Instant::now() > deadline {
+            let cure = "close any program that has it open, or check its permissions";
+            return Err(io::Error::other(format!("{error}; {cure}")));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// A temporary file beside its destination. Dropping it leaves the destination untouched.
@@ -51,14 +74,21 @@ impl AtomicFile {
     }
 
     /// Runs `write` on the temporary file, and names the destination if it fails.
-    pub fn write(&mut self, write: impl FnOnce(&mut File) -> std::io::Result<()>) -> Result<()> {
+    pub fn write(&mut self, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
         write(self.temporary.as_file_mut()).map_err(|error| Error::io(&self.path, error))
     }
 
     pub fn commit(mut self) -> Result<()> {
         self.write(|file| file.sync_all())?;
-        self.temporary.persist(&self.path).map_err(|error| Error::io(&self.path, error.error))?;
-        Ok(())
+        let mut unmoved = Some(self.temporary);
+        let persist = || {
+            let temporary = unmoved.take().expect("a failure gives the file back");
+            temporary.persist(&self.path).map(drop).map_err(|failure| {
+                unmoved = Some(failure.file);
+                failure.error
+            })
+        };
+        outwait_readers(persist).map_err(|error| Error::io(&self.path, error))
     }
 
     /// Replaces a file of the cache, under its [`cache_lock`].
@@ -69,7 +99,7 @@ impl AtomicFile {
     /// Replaces `path` with `bytes`.
     pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
         let mut file = Self::create(path)?;
-        file.write(|file| std::io::Write::write_all(file, bytes))?;
+        file.write(|file| io::Write::write_all(file, bytes))?;
         file.commit()
     }
 }

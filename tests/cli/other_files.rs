@@ -126,6 +126,20 @@ fn a_sweep_replaces_nothing_until_it_has_a_time_and_keeps_the_earlier_sheet() {
 }
 
 #[test]
+fn a_file_is_saved_although_another_program_reads_it_for_a_moment() {
+    let folder = Folder::new();
+    let record = folder.record(&format!("bench scan --rows 2 --cols 9 {BRISK}"));
+    folder.write("held.json", "{}");
+    let held = std::fs::File::open(folder.path("held.json")).unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(300));
+        drop(held);
+    });
+    record.write(folder.path("held.json")).unwrap();
+    assert_eq!(text(&folder, "held.json"), record.to_json());
+}
+
+#[test]
 fn an_anonymous_run_and_an_anonymous_report_hold_no_path() {
     let folder = Folder::new();
     folder.write("secret/secret.csv", SHEET);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::atomic_file::AtomicFile;
+use crate::atomic_file::{AtomicFile, outwait_readers};
 use crate::{Error, Result, temporary};
 
 /// A temporary folder beside its destination. Dropping it leaves the destination untouched.
@@ -60,7 +60,7 @@ impl NewFolder {
     pub fn commit(self) -> Result<()> {
         // Windows renames onto no folder. One that is absent or no longer empty stays as it is.
         let _ = std::fs::remove_dir(&self.path);
-        std::fs::rename(self.temporary.path(), &self.path).map_err(|error| {
+        outwait_readers(|| std::fs::rename(self.temporary.path(), &self.path)).map_err(|error| {
             let complete = self.temporary.keep();
             let cause =
                 format!("{error}; the complete result is in {}, so move it", complete.display());
