@@ -112,9 +112,11 @@ struct Scanned {
     after: PerRun,
 }
 
-// A NaN on either side leaves the state as it is.
+// A NaN or a negative value on either side leaves the state as it is. The bits are compared, because
+// compilers turn a choice between floats into their minimum, which drops a NaN.
 fn at_most(state: State, cap: State) -> State {
-    return select(state, cap, value_of(cap) < value_of(state));
+    let bits = bitcast<u32>(value_of(state));
+    return select(state, cap, (bitcast<u32>(value_of(cap)) < bits) & (bits <= 0x7f800000u));
 }
 
 // Joins `before` to the start of a stretch, whose `whole` ends at `after` when it is associated otherwise.
