@@ -134,7 +134,8 @@ fn store_block(work: Work, row: u32, col: u32, acc: Block) {
         return;
     }
     var block = acc;
-    if params.if_scaled != 0u {
+    // Only matrix units take scaled operands. Elsewhere the addresses of the scales would waste registers.
+    if ON_MATRIX_UNITS && params.if_scaled != 0u {
         block = unscaled(work.matrix, row, col, block);
     }
     let origin = params.out_at + work.matrix * params.out_stride + work.part * params.part_stride;

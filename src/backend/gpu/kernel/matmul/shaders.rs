@@ -45,6 +45,7 @@ pub(super) fn multiply(
         .element("Out", out)
         .numbers(&[("TILE_M", tile.m), ("TILE_N", tile.n), ("DIES", limits.chip.dies)])
         .flags(&[("A_K_MAJOR", !shape.transpose_a), ("B_K_MAJOR", shape.transpose_b)])
+        .flags(&[("ON_MATRIX_UNITS", kernel.mma().is_some())])
 }
 
 /// The patches of each operand that the skinny kernel has room to keep in flight beside its accumulators.
@@ -144,5 +145,8 @@ fn in_shares(mut shader: Shader, stagings: [Staging; 2], is_async: bool) -> Shad
 pub(super) fn add_parts(out: DType) -> Shader {
     let [m, n] = ADD_PARTS_TILE;
     let numbers = [("TILE_M", m), ("TILE_N", n), ("DIES", 1)];
-    Shader::new("matmul/add_parts", m * n / 16).element("Out", out).numbers(&numbers)
+    Shader::new("matmul/add_parts", m * n / 16)
+        .element("Out", out)
+        .numbers(&numbers)
+        .flags(&[("ON_MATRIX_UNITS", false)])
 }
