@@ -253,7 +253,8 @@ fn a_soak_reads_the_link_and_the_remapped_rows_from_nvml() {
         *corrected = 2; *others = 1; *pending = 1; *failed = 0; return 0; }";
     install_nvml(&folder, &(link.concat() + rows));
     let mut soak = on_driver(&folder, "as-a100", "soak --dtype f32 --minutes 0.01 --device gpu");
-    assert!(soak.env("LD_LIBRARY_PATH", folder.path("")).output().unwrap().status.success());
+    let output = soak.env("LD_LIBRARY_PATH", folder.path("")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
     assert_eq!(folder.saved().results[0].soak.as_ref().unwrap().repairs.unwrap().remapped_rows, 3);
     let out = folder.try_run("check results").out;
     assert!(out.contains("PCIe 5.0 x8, 50%") && out.contains("until it is reset"), "{out}");

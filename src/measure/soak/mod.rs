@@ -122,7 +122,7 @@ impl Soaking {
         });
         interval.time_s = started.elapsed().as_secs_f64();
         self.is_over = interval.time_s >= self.plan.seconds && self.plan.fault_at.is_none();
-        let rate = rate.and_then(|rate| self.peak.allows(rate).map(|()| rate));
+        let rate = rate.and_then(|rate| self.peak.possible_rate(rate, || self.load.run(false)));
         let mut faults = Vec::new();
         for outcome in [rate.map(Some), self.pass_if_due(&mut interval).map(|()| None)] {
             match outcome {

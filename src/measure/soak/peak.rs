@@ -10,7 +10,8 @@ use crate::{Error, Result};
 const SAMPLE_SECONDS: f64 = 0.1;
 /// Clocks move by this much between one measurement and the next.
 const SLACK: f64 = 1.25;
-/// A disturbed probe understates the peak, so it gets this many more tries.
+/// On a shared device, the load can catch a quiet moment that every probe missed. So both get this
+/// many more tries, in turn.
 const APPEALS: usize = 3;
 
 pub(super) struct Peak {
@@ -39,8 +40,13 @@ impl Peak {
         self.flops_per_s
     }
 
-    /// Fails for a rate that the device cannot have reached, however right its result looks.
-    pub fn allows(&mut self, rate: f64) -> Result<()> {
+    /// The rate if the peak allows it, or else one from `run_again` that it does. Fails for rates
+    /// that the device cannot have reached, however right their results look.
+    pub fn possible_rate(
+        &mut self,
+        mut rate: f64,
+        mut run_again: impl FnMut() -> Result<f64>,
+    ) -> Result<f64> {
         while let Some(peak) = self.flops_per_s.filter(|&peak| rate > SLACK * peak) {
             let Some(left) = self.appeals_left.checked_sub(1) else {
                 return Err(Error::WrongResult(format!(
@@ -50,9 +56,10 @@ impl Peak {
             };
             self.appeals_left = left;
             self.raise()?;
+            rate = run_again()?;
         }
         self.appeals_left = APPEALS;
-        Ok(())
+        Ok(rate)
     }
 
     fn raise(&mut self) -> Result<()> {
@@ -85,19 +92,26 @@ impl Peak {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_peak_that_was_understated_is_measured_again_and_a_rate_far_above_it_fails() {
+    fn understated() -> Peak {
         let device = Device::open("cpu").unwrap();
-        let mut peak = Peak {
-            device,
-            matrix: None,
-            dtype: DType::F32,
-            flops_per_s: Some(1.0),
-            appeals_left: 1,
-        };
-        assert!(peak.allows(1e3).is_ok());
-        peak.appeals_left = 1;
-        let error = peak.allows(1e18).unwrap_err();
+        Peak { device, matrix: None, dtype: DType::F32, flops_per_s: Some(1.0), appeals_left: 1 }
+    }
+
+    #[test]
+    fn a_peak_that_was_understated_is_measured_again() {
+        assert_eq!(understated().possible_rate(1e3, || Ok(1e3)).unwrap(), 1e3);
+    }
+
+    #[test]
+    fn a_rate_above_the_peak_is_never_kept_and_fails_only_if_it_recurs() {
+        assert_eq!(understated().possible_rate(1e18, || Ok(1e3)).unwrap(), 1e3);
+        let error = understated().possible_rate(1e18, || Ok(1e18)).unwrap_err();
         assert!(error.to_string().contains("times the measured peak"), "{error}");
+    }
+
+    #[test]
+    fn a_wrong_result_in_the_second_run_counts() {
+        let outcome = understated().possible_rate(1e3, || Err(Error::WrongResult("a bit".into())));
+        assert!(matches!(outcome, Err(Error::WrongResult(fault)) if fault == "a bit"));
     }
 }
